@@ -1,17 +1,13 @@
 """Task groups that fail with one plain exception, as the rest of the code expects."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
 
-from senate.errors import SenateError
-from senate.strands import Fork
-
-T = TypeVar("T")
-U = TypeVar("U")
+from senate.errors import most_telling
 
 
 @asynccontextmanager
@@ -20,9 +16,7 @@ async def task_group() -> AsyncIterator[TaskGroup]:
         async with anyio.create_task_group() as tasks:
             yield tasks
     except BaseExceptionGroup as group:
-        # An error that we did not raise on purpose is a fault, and must not hide behind one we did.
-        unexpected = (error for error in group.exceptions if not isinstance(error, SenateError))
-        error = next(unexpected, group.exceptions[0])
+        error = most_telling(group.exceptions)
         raise error from error.__cause__
 
 
@@ -34,19 +28,3 @@ async def background(*jobs: Callable[[], Coroutine[Any, Any, object]]) -> AsyncI
             tasks.start_soon(job)
         yield tasks
         tasks.cancel_scope.cancel()
-
-
-async def concurrently(function: Callable[[T], Awaitable[U]], items: Sequence[T]) -> list[U]:
-    """Results are in the items' order. The first error cancels the rest."""
-    if len(items) == 1:
-        return [await function(items[0])]
-    results: dict[int, U] = {}
-
-    async def run(at: int) -> None:
-        results[at] = await function(items[at])
-
-    async with task_group() as tasks:
-        fork = Fork(tasks)
-        for at in range(len(items)):
-            fork.start_soon(run, at)
-    return [results[at] for at in range(len(items))]

@@ -93,6 +93,11 @@ class FencedError(SenateError):
     """Another execution has taken this run, so this one may write no more."""
 
 
+def most_telling(errors: Sequence[BaseException]) -> BaseException:
+    """An error that we did not raise on purpose is a fault, and must not hide behind one we did."""
+    return next((error for error in errors if not isinstance(error, SenateError)), errors[0])
+
+
 def shorten(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 

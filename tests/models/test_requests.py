@@ -1,9 +1,9 @@
 """What is sent: limits, schemas, attachments, thinking and cache marks."""
 
 import json
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from senate import v1 as pb
 from senate.models.call import Prompt

@@ -1,11 +1,12 @@
 """What all the nodes of one execution share."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import anyio
 import anyio.lowlevel
+import msgspec
 
 from senate import v1 as pb
 from senate.config import Config
@@ -39,8 +40,7 @@ class Services:
     patterns: Mapping[str, Callable[[Any, str, Any], Awaitable[pb.Output]]]
 
 
-@dataclass(slots=True)
-class RunContext:
+class RunContext(msgspec.Struct):
     services: Services
     journal: Journal
     replay: Replay
@@ -57,7 +57,7 @@ class RunContext:
     # It is about to go on elsewhere, and a model call that it began now would be cut off.
     holds_model_calls: bool = False
     # By call id and phase: when the wait is cut short by its own or a node's timeout, in loop time.
-    waits: dict[tuple[str, int], float] = field(default_factory=dict)
+    waits: dict[tuple[str, int], float] = {}
     _nodes: int = 0
     _nodes_at_last_progress: int = 0
 

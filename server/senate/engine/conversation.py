@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from functools import partial
 
 from senate import v1 as pb
-from senate.concurrency import concurrently
 from senate.engine import sandbox
 from senate.engine.model_calls import call_model, logged_reply
 from senate.engine.scope import Scope
 from senate.engine.tool_calls import run_tool_call
 from senate.engine.toolbox import Toolbox
 from senate.errors import NodeError
+from senate.fork import concurrently
 from senate.models.call import Prompt
 from senate.tools.tool import Tool
 

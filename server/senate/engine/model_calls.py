@@ -43,9 +43,13 @@ class _Meter:
     async def start(self) -> None:
         if self._journal.is_behind:
             await self._journal.flush()
-        started = pb.ModelCallStarted(turn=self._turn, model=self._model, usage_if_lost=self._most)
-        started.usage_if_lost.model_calls, started.usage_if_lost.estimated = 1, True
-        self._emit(pb.Event(model_call_started=started))
+        event = pb.Event(path=self._scope.path)
+        started = event.model_call_started
+        started.turn, started.model = self._turn, self._model
+        if_lost = started.usage_if_lost
+        if_lost.CopyFrom(self._most)
+        if_lost.model_calls, if_lost.estimated = 1, True
+        self._journal.emit(event)
         self._started = True
         # A limit holds across a crash only if the log knows of every try that was sent.
         if any(budget.stated for budget in self._scope.budgets):
@@ -72,25 +76,17 @@ class _Meter:
         scope.context.note_progress()
         if not self._started:
             return
-        turn, model = self._turn, self._model
+        event = pb.Event(path=scope.path)
+        end: pb.ModelCallFinished | pb.ModelCallRetried
         if isinstance(outcome, Reply):
-            finished = pb.ModelCallFinished(
-                turn=turn,
-                model=model,
-                usage=used,
-                reply=outcome.message,
-                truncated=outcome.truncated,
-            )
-            self._emit(pb.Event(model_call_finished=finished))
-            return
-        error = pb.RunError(reason=outcome.reason, message=str(outcome), path=scope.path)
-        if again or scope.context.suspending:
-            retried = pb.ModelCallRetried(turn=turn, model=model, usage=used, error=error)
-            self._emit(pb.Event(model_call_retried=retried))
+            end = event.model_call_finished
+            end.reply.CopyFrom(outcome.message)
+            end.truncated = outcome.truncated
         else:
-            failed = pb.ModelCallFinished(turn=turn, model=model, usage=used, error=error)
-            self._emit(pb.Event(model_call_finished=failed))
-
-    def _emit(self, event: pb.Event) -> None:
-        event.path = self._scope.path
+            retried = again or scope.context.suspending
+            end = event.model_call_retried if retried else event.model_call_finished
+            end.error.reason, end.error.message = outcome.reason, str(outcome)
+            end.error.path = scope.path
+        end.turn, end.model = self._turn, self._model
+        end.usage.CopyFrom(used)
         self._journal.emit(event)

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from hashlib import blake2b
+
+import msgspec
 
 from senate import v1 as pb
 from senate.engine.tally import Tally
@@ -18,8 +19,7 @@ def output_digest(output: pb.Output) -> int:
     return digest(f"{len(output.data_json)}:{output.data_json}{output.text}")
 
 
-@dataclass(slots=True)
-class NodeRecord:
+class NodeRecord(msgspec.Struct):
     input_digest: int | None = None
     # Set while its start is in the log and still counts; seconds since 1970.
     start_time: float | None = None
@@ -30,15 +30,14 @@ class NodeRecord:
     skipped: bool = False
     batch_item: bool = False
     # By turn: a ModelCallFinished. As bytes, since a message would keep its whole page alive.
-    replies: dict[int, bytes] = field(default_factory=dict)
+    replies: dict[int, bytes] = {}
 
 
-@dataclass(slots=True)
-class CallRecord:
+class CallRecord(msgspec.Struct):
     started: bool = False
     squad_formed: bool = False
     # By phase: when its wait began, or None if that was in an earlier attempt.
-    waits: dict[int, float | None] = field(default_factory=dict)
+    waits: dict[int, float | None] = {}
     result: pb.ToolResult | None = None
 
 

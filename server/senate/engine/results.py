@@ -1,8 +1,9 @@
 """What a node gives its parent."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, TypeAlias
+
+import msgspec
 
 from senate import v1 as pb
 from senate.errors import NodeError
@@ -13,8 +14,7 @@ MAX_OUTPUT_BYTES = 3 << 20
 MAX_MESSAGE_BYTES = (4 << 20) - (256 << 10)
 
 
-@dataclass(slots=True)
-class Answer:
+class Answer(msgspec.Struct):
     text: str
     data_json: str
 
@@ -29,7 +29,6 @@ class Answer:
 Answers: TypeAlias = dict[str, Answer]
 
 
-@dataclass(slots=True)
 class Result(Answer):
     name: str
     output: pb.Output

@@ -1,14 +1,15 @@
 """One node as it runs. Events, usage, limits, cancellation and replay happen here, once."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import anyio
+import msgspec
 
 from senate import v1 as pb
-from senate.concurrency import concurrently
 from senate.engine import sandbox
 from senate.engine.budget import Budget, budgets_for
 from senate.engine.context import RunContext
@@ -19,6 +20,7 @@ from senate.errors import NodeError, quote
 from senate.flow import expressions, limits
 from senate.flow.expressions import ExpressionError, Signature
 from senate.flow.tree import is_within, kind_of
+from senate.fork import concurrently
 from senate.tools.tool import Tool
 
 INPUT_PREVIEW_CHARS = 4096
@@ -26,7 +28,7 @@ INPUT_PREVIEW_CHARS = 4096
 Attendance: TypeAlias = Callable[[str], AbstractContextManager[object]]
 
 
-class Task(NamedTuple):
+class Task(msgspec.Struct):
     """A child to run."""
 
     node: pb.Node
@@ -67,7 +69,9 @@ class Scope:
         self.rewrites_text = bool(task.node.output)
         # The timeouts of replayed ancestors that had finished. They start if new work does.
         self._dormant: Sequence[tuple[anyio.CancelScope, float]] = parent._dormant if parent else ()
+        self._timer: anyio.CancelScope | None = None
         self._task = task
+        self._kind = kind_of(task.node)
         self._sees: Answers = {}
         self._produced: Answers = {}
 
@@ -148,6 +152,12 @@ class Scope:
             message = f"the expression {quote(source)} failed: {error}"
             raise NodeError(pb.ERROR_REASON_EXPRESSION_FAILED, message) from None
 
+    @property
+    def deadline(self) -> float:
+        """When the first timeout at or above this node passes, in the loop's time."""
+        own = self._timer.deadline if self._timer else math.inf
+        return min(own, self.parent.deadline) if self.parent else own
+
     # The node's own life.
 
     async def attempt(self) -> Result | NodeError:
@@ -188,12 +198,11 @@ class Scope:
             return self._succeed(await self._work_within_limits(text))
         except NodeError as error:
             error.path = error.path or self.path
-            self._finish(pb.NodeFinished(error=error.to_proto()))
+            self._finish(error)
             raise
         except anyio.get_cancelled_exc_class():
             if not self.context.suspending and self.record.output_digest is None:
-                cancelled = NodeError(pb.ERROR_REASON_CANCELLED, "cancelled", self.path)
-                self._finish(pb.NodeFinished(error=cancelled.to_proto()))
+                self._finish(NodeError(pb.ERROR_REASON_CANCELLED, "cancelled", self.path))
             raise
 
     def _begin(self, text: str) -> None:
@@ -204,14 +213,12 @@ class Scope:
         self.record.start_time = time.time()
         for timer, seconds in self._dormant:
             timer.deadline = min(timer.deadline, anyio.current_time() + seconds)
-        started = pb.NodeStarted(
-            kind=kind_of(self._task.node),
-            input=text[:INPUT_PREVIEW_CHARS],
-            input_length=len(text),
-            input_digest=input_digest,
-            batch_item=self.batch_item,
-        )
-        self.context.journal.emit(pb.Event(path=self.path, node_started=started))
+        event = pb.Event(path=self.path)
+        started = event.node_started
+        started.kind, started.batch_item = self._kind, self.batch_item
+        started.input, started.input_length = text[:INPUT_PREVIEW_CHARS], len(text)
+        started.input_digest = input_digest
+        self.context.journal.emit(event)
 
     async def _work_within_limits(self, text: str) -> pb.Output:
         node = self._task.node
@@ -222,7 +229,8 @@ class Scope:
         if not node.limits.HasField("timeout"):
             return await self._work(text)
         seconds = limits.seconds(node.limits)
-        with anyio.CancelScope() as timer:
+        timer = self._timer = anyio.CancelScope()
+        with timer:
             if self.record.output_digest is None:
                 elapsed = time.time() - (self.record.start_time or 0)
                 timer.deadline = anyio.current_time() + seconds - elapsed
@@ -233,7 +241,7 @@ class Scope:
 
     async def _work(self, text: str) -> pb.Output:
         node = self._task.node
-        kind = kind_of(node)
+        kind = self._kind
         self.final &= not self.rewrites_text
         output = await self.context.services.patterns[kind](getattr(node, kind), text, self)
         if node.output:
@@ -243,22 +251,26 @@ class Scope:
 
     def _succeed(self, output: pb.Output) -> Result:
         output.stop_reason = output.stop_reason or pb.STOP_REASON_COMPLETED
-        output.usage.CopyFrom(self.usage.to_usage())
+        self.usage.write(output.usage)
         fit(output)
         logged = self.record.output_digest
         if logged is None or logged != output_digest(output):
-            self._finish(pb.NodeFinished(output=output, usage=output.usage))
+            self._finish(output)
         name, text, data_json = self._task.node.name, output.text, output.data_json
         if self.context.keeps_output(name):
             self._produced[name] = Answer(text, data_json)
         return Result(text, data_json, name, output, self._produced)
 
-    def _finish(self, finished: pb.NodeFinished) -> None:
-        if not finished.HasField("usage"):
-            finished.usage.CopyFrom(self.usage.to_usage())
-        self.context.journal.emit(pb.Event(path=self.path, node_finished=finished))
-        if finished.HasField("error"):
+    def _finish(self, outcome: pb.Output | NodeError) -> None:
+        event = pb.Event(path=self.path)
+        finished = event.node_finished
+        self.usage.write(finished.usage)
+        if isinstance(outcome, NodeError):
+            finished.error.CopyFrom(outcome.to_proto())
             self.context.end_inherited_waits(self.path)
+        else:
+            finished.output.CopyFrom(outcome)
+        self.context.journal.emit(event)
         self.newly_finished = True
 
     def _visible(self) -> Answers:

@@ -1,14 +1,13 @@
 """Usage that adds up to the same bill in any order."""
 
-from dataclasses import dataclass
+import msgspec
 
 from senate import v1 as pb
 
 PICO = 10**12
 
 
-@dataclass(slots=True)
-class Tally:
+class Tally(msgspec.Struct):
     input_tokens: int = 0
     output_tokens: int = 0
     cache_read_tokens: int = 0
@@ -48,15 +47,18 @@ class Tally:
         self.unpriced |= other.unpriced
         self.estimated |= other.estimated
 
+    def write(self, usage: pb.Usage) -> None:
+        """Replace what the message holds."""
+        usage.Clear()
+        usage.input_tokens, usage.output_tokens = self.input_tokens, self.output_tokens
+        usage.cache_read_tokens = self.cache_read_tokens
+        usage.cache_write_tokens = self.cache_write_tokens
+        usage.reasoning_tokens = self.reasoning_tokens
+        usage.model_calls, usage.tool_calls = self.model_calls, self.tool_calls
+        usage.estimated = self.estimated
+        if not self.unpriced:
+            usage.cost_usd = self.picodollars / PICO
+
     def to_usage(self) -> pb.Usage:
-        return pb.Usage(
-            input_tokens=self.input_tokens,
-            output_tokens=self.output_tokens,
-            cache_read_tokens=self.cache_read_tokens,
-            cache_write_tokens=self.cache_write_tokens,
-            reasoning_tokens=self.reasoning_tokens,
-            model_calls=self.model_calls,
-            tool_calls=self.tool_calls,
-            cost_usd=None if self.unpriced else self.picodollars / PICO,
-            estimated=self.estimated,
-        )
+        self.write(usage := pb.Usage())
+        return usage

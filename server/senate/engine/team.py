@@ -7,12 +7,12 @@ from functools import partial
 import msgspec
 
 from senate import v1 as pb
-from senate.concurrency import concurrently
 from senate.engine.conversation import Duties
 from senate.engine.results import Result
 from senate.engine.scope import Scope, Task
 from senate.errors import quote
 from senate.flow.schemas import to_json
+from senate.fork import concurrently
 from senate.store.boards import BoardName
 from senate.tools.blackboard import Squad
 from senate.tools.memory import memory_tools

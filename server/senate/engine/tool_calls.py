@@ -62,7 +62,7 @@ class _ToolCall:
             )
         call = await self._checked_call(tool)
         if not self._started and self._toolbox.needs_approval(tool):
-            answer = await wait_for_answer(self._scope.context, call, pb.CALL_PHASE_APPROVAL)
+            answer = await wait_for_answer(self._scope, call, pb.CALL_PHASE_APPROVAL)
             if not answer.approval.allow:
                 reason = answer.approval.reason or "no reason was given"
                 raise ToolError(f"The call was denied and did not run: {reason}")

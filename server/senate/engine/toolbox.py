@@ -66,7 +66,7 @@ class Toolbox:
 
 
 async def _ask_caller(scope: Scope, call: Call) -> Outcome:
-    answer = await wait_for_answer(scope.context, call, pb.CALL_PHASE_EXECUTION)
+    answer = await wait_for_answer(scope, call, pb.CALL_PHASE_EXECUTION)
     return Outcome(answer.result.text, answer.result.is_error)
 
 

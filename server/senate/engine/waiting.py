@@ -5,7 +5,7 @@ import time
 import anyio
 
 from senate import v1 as pb
-from senate.engine.context import RunContext
+from senate.engine.scope import Scope
 from senate.errors import NodeError
 from senate.store import calls
 from senate.strands import resting
@@ -13,8 +13,9 @@ from senate.tools.tool import Call
 
 
 async def wait_for_answer(
-    context: RunContext, call: Call, phase: pb.CallPhase.ValueType
+    scope: Scope, call: Call, phase: pb.CallPhase.ValueType
 ) -> pb.AnswerCallRequest:
+    context = scope.context
     waiting = pb.WaitingCall(
         call_id=call.id,
         tool=call.tool,
@@ -35,8 +36,8 @@ async def wait_for_answer(
             context.journal.emit(pb.Event(path=call.path, call_waiting=waiting))
             context.journal.attach(calls.begin_wait(context.id, waiting, context.journal.sequence))
         try:
-            with anyio.move_on_after(since + timeout - time.time()):
-                context.waits[call.id, phase] = anyio.current_effective_deadline()
+            with anyio.move_on_after(since + timeout - time.time()) as timer:
+                context.waits[call.id, phase] = min(timer.deadline, scope.deadline)
                 while True:
                     with resting():
                         await bell.wait()

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sized
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from senate import v1 as pb
 from senate.errors import Fault, InvalidRequestError, quote, suggest
@@ -35,27 +37,25 @@ class Known:
     ceilings: pb.Limits
 
 
-@dataclass(slots=True)
-class Findings:
+class Findings(msgspec.Struct):
     """What the checks of one spec have found so far."""
 
     # Only the flow, the model, the attachments' names, and whether there are inputs.
     spec: pb.RunSpec
     known: Known
-    faults: list[Fault] = field(default_factory=list)
-    node_names: list[str] = field(default_factory=list)
+    faults: list[Fault] = []
+    node_names: list[str] = []
     # By the node's name: a field whose expression reads its output.
-    outputs_read: dict[str, str] = field(default_factory=dict)
-    attachments_seen: set[str] = field(default_factory=set)
-    compiled: set[str] = field(default_factory=set)
+    outputs_read: dict[str, str] = {}
+    attachments_seen: set[str] = set()
+    compiled: set[str] = set()
     compiled_chars: int = 0
     reads_inputs: bool = False
     takes_history: bool = False
     can_wait: bool = False
 
 
-@dataclass(slots=True)
-class Check:
+class Check(msgspec.Struct):
     """The checks of one message. Fields are named from it, as `voters` or `edges[2].source`."""
 
     findings: Findings

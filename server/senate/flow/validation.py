@@ -2,8 +2,9 @@
 
 import functools
 from collections import Counter
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from senate import v1 as pb
 from senate.errors import Fault, InvalidRequestError, quote

@@ -129,8 +129,9 @@ class Assembly:
     def usage(self, *, declined: bool = False) -> pb.Usage:
         """What the provider reported, and an estimate of whatever it did not."""
         usage = pb.Usage(model_calls=1)
-        if self._tokens:
-            tokens = Tokens(*[min(max(count, 0), _MAX_TOKENS) for count in self._tokens])
+        if tokens := self._tokens:
+            if min(tokens) < 0 or max(tokens) > _MAX_TOKENS:
+                tokens = Tokens(*(min(max(count, 0), _MAX_TOKENS) for count in tokens))
             usage.input_tokens, usage.output_tokens = tokens.input, tokens.output
             usage.cache_read_tokens = tokens.cache_read
             usage.cache_write_tokens = tokens.cache_write

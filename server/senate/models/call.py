@@ -1,15 +1,15 @@
 """What the engine asks of a model, and what it hears back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Protocol
+
+import msgspec
 
 from senate import v1 as pb
 from senate.errors import NodeError
 
 
-@dataclass(slots=True)
-class Prompt:
+class Prompt(msgspec.Struct):
     """One model call, the same for every provider."""
 
     system: str
@@ -33,8 +33,7 @@ class Prompt:
     owner: str = ""
 
 
-@dataclass(slots=True)
-class Reply:
+class Reply(msgspec.Struct):
     # From the assistant. Its tool calls have ids of our own.
     message: pb.Message
     truncated: bool = False

@@ -3,7 +3,8 @@
 import asyncio
 import math
 from collections import OrderedDict
-from typing import NamedTuple
+
+import msgspec
 
 from senate import v1 as pb
 from senate.config import Provider
@@ -35,7 +36,7 @@ class Lane:
             self.throttle.forget()
 
 
-class Slot(NamedTuple):
+class Slot(msgspec.Struct):
     lane: Lane
     charge: Charge
 

@@ -2,7 +2,8 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass
+
+import msgspec
 
 from senate.config import Provider
 
@@ -11,8 +12,7 @@ _MINUTE = 60.0
 _CATCH_UP = 0.01
 
 
-@dataclass(slots=True)
-class Charge:
+class Charge(msgspec.Struct):
     """The tokens that one call counts for, during the minute after its start."""
 
     time: float

@@ -13,7 +13,7 @@ from senate.models.failures import BrokenReplyError, ProviderError
 from senate.models.pacing import Lane
 from senate.models.retries import Retries, refused_feature
 from senate.models.seam import Feature, Request, Transport
-from senate.models.watchdog import Watchdog
+from senate.models.watchdog import Watch, Watchdog
 
 # Stands in for `max_tokens` against tokens_per_minute, until the call reports its usage.
 _LIKELY_OUTPUT_TOKENS = 500
@@ -28,6 +28,7 @@ class Route:
         self._connection = connection
         self._settings = connection.endpoint.settings
         self._lane = Lane()
+        self._watchdog = Watchdog()
         # What the server has refused, by output schema: one odd schema says nothing of the rest.
         self._refused: dict[int, frozenset[Feature]] = {}
 
@@ -95,21 +96,12 @@ class Route:
 
     async def _send(self, transport: Transport, request: Request, assembly: Assembly) -> None:
         key = "idle_timeout_seconds" if request.stream else "reply_timeout_seconds"
-        seconds = getattr(self._settings, key)
-        watchdog = Watchdog(assembly, seconds)
         try:
-            with watchdog.scope:
+            with Watch(self._watchdog, assembly, getattr(self._settings, key), key):
                 await transport.send(request, assembly.add)
-            if watchdog.scope.cancelled_caught:
-                raise BrokenReplyError(
-                    f"the reply made no progress for {seconds:g} s",
-                    f"If the model is only slow, raise the provider's {key}.",
-                )
         except BrokenReplyError:
             if assembly.finish is None:
                 raise
-        finally:
-            watchdog.stop()
 
     def _most(self, prompt: Prompt) -> pb.Usage:
         most = pb.Usage(

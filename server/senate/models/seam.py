@@ -1,7 +1,6 @@
 """The seam: a transport turns a request into chunks. Everything above it is written once."""
 
 from collections.abc import Callable, Set
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import msgspec
@@ -15,8 +14,7 @@ Finish: TypeAlias = Literal["stop", "length", "refused"]
 Feature: TypeAlias = Literal["max_tokens", "stream_options", "native_schema"]
 
 
-@dataclass(slots=True)
-class Request:
+class Request(msgspec.Struct):
     name: str  # "provider/model"
     model: str
     facts: Facts

@@ -1,33 +1,80 @@
-"""Notices a reply that has stopped making progress."""
+"""Notices replies that have stopped making progress."""
 
 import asyncio
+import math
 import time
 
-import anyio
-
 from senate.models.assembly import Assembly
+from senate.models.failures import BrokenReplyError
+
+# Each look is at every try, so when thousands stall together they are cut in groups.
+_SHORTEST_NAP = 0.05
 
 
 class Watchdog:
-    """Cancels `scope` once the assembly has had nothing new for `seconds`.
+    """One timer serves all its tries. It is moved when it fires, so a chunk costs it nothing."""
 
-    One timer serves the whole try. It is moved when it fires, so a chunk costs it nothing.
+    def __init__(self) -> None:
+        self._watches: set[Watch] = set()
+        self._timer: asyncio.TimerHandle | None = None
+        self._due = math.inf
+
+    def add(self, watch: "Watch") -> None:
+        self._watches.add(watch)
+        if watch.deadline < self._due:
+            self._look_at(watch.deadline)
+
+    def discard(self, watch: "Watch") -> None:
+        self._watches.discard(watch)
+
+    def _look_at(self, due: float) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        nap = max(due - time.monotonic(), _SHORTEST_NAP)
+        self._due, self._timer = due, asyncio.get_running_loop().call_later(nap, self._look)
+
+    def _look(self) -> None:
+        now, self._due = time.monotonic(), math.inf
+        for watch in [watch for watch in self._watches if watch.deadline <= now]:
+            self._watches.remove(watch)
+            watch.interrupt()
+        if self._watches:
+            self._look_at(min(watch.deadline for watch in self._watches))
+
+
+class Watch:
+    """Ends its block with `BrokenReplyError` once the assembly has had nothing new for `seconds`.
+
+    `setting` is the name under which the operator can raise that time.
     """
 
-    __slots__ = ("_assembly", "_seconds", "_timer", "scope")
+    __slots__ = ("_assembly", "_cancels", "_seconds", "_setting", "_stalled", "_task", "_watchdog")
 
-    def __init__(self, assembly: Assembly, seconds: float) -> None:
-        self.scope = anyio.CancelScope()
-        self._assembly = assembly
-        self._seconds = seconds
-        self._timer = asyncio.get_running_loop().call_later(seconds, self._check)
+    def __init__(self, watchdog: Watchdog, assembly: Assembly, seconds: float, setting: str):
+        task = asyncio.current_task()
+        assert task is not None
+        self._task, self._cancels = task, task.cancelling()
+        self._watchdog, self._assembly = watchdog, assembly
+        self._seconds, self._setting = seconds, setting
+        self._stalled = False
 
-    def stop(self) -> None:
-        self._timer.cancel()
+    @property
+    def deadline(self) -> float:
+        return self._assembly.progress_time + self._seconds
 
-    def _check(self) -> None:
-        left = self._assembly.progress_time + self._seconds - time.monotonic()
-        if left > 0:
-            self._timer = asyncio.get_running_loop().call_later(left, self._check)
-        else:
-            self.scope.cancel()
+    def interrupt(self) -> None:
+        self._stalled = True
+        self._task.cancel()
+
+    def __enter__(self) -> None:
+        self._watchdog.add(self)
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._watchdog.discard(self)
+        # Anyone else's cancel must go on its way.
+        only_ours = self._stalled and self._task.uncancel() <= self._cancels
+        if only_ours and kind is asyncio.CancelledError:
+            raise BrokenReplyError(
+                f"the reply made no progress for {self._seconds:g} s",
+                f"If the model is only slow, raise the provider's {self._setting}.",
+            ) from None

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Coroutine
 
 from anyio.abc import TaskGroup
 
@@ -22,7 +22,7 @@ from senate.runs.dispatcher import Dispatcher
 from senate.runs.executor import Executor
 from senate.store import batch_items, calls
 from senate.store.database import Database
-from senate.store.events import ENDED
+from senate.store.events import ENDED, stamp
 from senate.store.runs import RunTable, StoredRun, new_run_id
 from senate.telemetry.observer import traceparent
 
@@ -42,7 +42,7 @@ class Admission:
         self._executor = executor
         self._dispatcher = dispatcher
         self._tasks = tasks
-        self._committing: set[asyncio.Future[str]] = set()
+        self._committing: set[asyncio.Task[str]] = set()
         self._closed = False
 
     async def close(self) -> None:
@@ -79,7 +79,7 @@ class Admission:
                 await self._dispatcher.revive(run_id)
             return run_id
 
-        return await self._see_through(commit, abandon_as=tenant if bound else None)
+        return await self._see_through(commit(), abandon_as=tenant if bound else None)
 
     async def resume(self, tenant: str, request: pb.ResumeRunRequest) -> None:
         run = await self._table.load(tenant, request.run_id)
@@ -102,14 +102,14 @@ class Admission:
             await self._dispatcher.dispatch(run)
             return run.id
 
-        if not await self._see_through(commit):
+        if not await self._see_through(commit()):
             await self.resume(tenant, request)  # Another request was quicker.
 
     async def revive(self, run_id: str) -> bool:
         async def commit() -> str:
             return run_id if await self._dispatcher.revive(run_id) else ""
 
-        return not self._closed and bool(await self._see_through(commit))
+        return not self._closed and bool(await self._see_through(commit()))
 
     async def answer(self, tenant: str, answer: pb.AnswerCallRequest) -> None:
         if await calls.write_answer(self._database, tenant, answer):
@@ -142,8 +142,8 @@ class Admission:
             )
             raise InvalidRequestError(Fault("request_id", problem))
         summary = pb.Run(id=new_run_id(), name=flow.root.name, attempt=1)
-        summary.create_time.GetCurrentTime()
-        summary.labels.update(spec.labels)
+        stamp(summary.create_time)
+        summary.labels.MergeFrom(spec.labels)
         text_deltas = spec.text_deltas if spec.HasField("text_deltas") else streamed
         return StoredRun(tenant, spec, flow.root, summary, text_deltas, bound, traceparent.get())
 
@@ -174,32 +174,24 @@ class Admission:
             )
 
     async def _see_through(
-        self, commit: Callable[[], Awaitable[str]], abandon_as: str | None = None
+        self, commit: Coroutine[None, None, str], abandon_as: str | None = None
     ) -> str:
-        """Commit and dispatch in a task of the server's, so that no cancel falls between them."""
-        done: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        waiting = True
+        """Commit and dispatch in a task of its own, so that no cancel falls between them."""
 
-        async def work() -> None:
-            try:
-                run_id = await commit()
-            except Exception as error:
-                done.set_exception(error)
-            else:
-                done.set_result(run_id)
-                if abandon_as is not None and not waiting:
-                    self.abandon(abandon_as, run_id)
-            finally:
-                self._committing.discard(done)
-                self._executor.arriving -= 1
+        def note_end(_: object) -> None:
+            self._committing.remove(task)
+            self._executor.arriving -= 1
 
-        self._committing.add(done)
+        def abandon(_: object) -> None:
+            if abandon_as is not None and not task.cancelled() and not task.exception():
+                self.abandon(abandon_as, task.result())
+
+        task = asyncio.create_task(commit)
+        task.add_done_callback(note_end)
+        self._committing.add(task)
         self._executor.arriving += 1
-        self._tasks.start_soon(work, name="admit")
         try:
-            return await asyncio.shield(done)
+            return await asyncio.shield(task)
         except asyncio.CancelledError:
-            waiting = False
-            if abandon_as is not None and done.done() and not done.exception():
-                self.abandon(abandon_as, done.result())
+            task.add_done_callback(abandon)
             raise

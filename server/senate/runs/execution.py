@@ -5,12 +5,12 @@ import logging
 import anyio
 
 from senate import v1 as pb
-from senate.concurrency import task_group
 from senate.engine.context import RunContext, Services
 from senate.engine.replay import Replay
 from senate.engine.root import callers_limits, root_scope
 from senate.errors import FencedError, NodeError
 from senate.flow.outputs import outputs_to_keep
+from senate.fork import Fork
 from senate.store import calls, events
 from senate.store.journal import Journal
 from senate.store.runs import StoredRun
@@ -63,14 +63,9 @@ class Execution:
         observers = [observe(self.run) for observe in self._context.services.observers]
         self.journal.listeners = [observer.see for observer in observers]
         try:
-            async with task_group() as tasks:
-                tasks.start_soon(self.journal.keep_writing, name="journal")
-                await self._recall()
-                if (ending := await self._run_flow()) is not None:
-                    self._finish(ending)
-                else:
-                    await self.journal.flush()
-                    tasks.cancel_scope.cancel()
+            async with Fork() as fork:
+                fork.start(self._advance())
+                await self.journal.keep_writing()
         except FencedError as error:
             logger.warning("%s", error)
         finally:
@@ -78,6 +73,20 @@ class Execution:
             for observer in observers:
                 observer.close()
             self._context.services.database.signals.fire(events.topic(self.run.id))
+
+    async def _advance(self) -> None:
+        """Take the run to its end, or as far as it gets before it is suspended."""
+        finished = False
+        try:
+            await self._recall()
+            if (ending := await self._run_flow()) is None:
+                await self.journal.flush()
+            else:
+                self._finish(ending)
+                finished = True
+        finally:
+            if not finished:
+                self.journal.close()
 
     async def _recall(self) -> None:
         if self.run.last_sequence == 1:
@@ -96,7 +105,7 @@ class Execution:
     async def _run_flow(self) -> pb.Output | NodeError | None:
         """None if it was suspended."""
         root = root_scope(self._context, self.run.flow)
-        self.journal.usage = root.usage.to_usage
+        self.journal.usage = root.usage.write
         if self.run.cancel_requested:
             self.cancel()
         try:
@@ -115,7 +124,7 @@ class Execution:
 
     def _finish(self, ending: pb.Output | NodeError) -> None:
         summary = self.run.summary
-        summary.finish_time.GetCurrentTime()
+        events.stamp(summary.finish_time)
         self.journal.update_usage()
         if isinstance(ending, NodeError):
             cancelled = ending.reason == pb.ERROR_REASON_CANCELLED
@@ -125,8 +134,9 @@ class Execution:
             self._end_open_nodes()
         else:
             summary.state = pb.RUN_STATE_SUCCEEDED
-        event = pb.Event(run_finished=pb.RunFinished(run=summary))
+        event = pb.Event()
         self.outcome = event.run_finished.run
+        self.outcome.CopyFrom(summary)
         if isinstance(ending, pb.Output):
             self.outcome.output.CopyFrom(ending)
         self.journal.emit(event)
@@ -135,8 +145,10 @@ class Execution:
         """Those that an earlier execution began, if the run ends before its replay reaches them."""
         replay = self._context.replay
         for path in replay.take_open_nodes():
-            is_root = path == self._context.root_path
-            usage = self.run.summary.usage if is_root else replay.take_usage(path).to_usage()
             error = NodeError(pb.ERROR_REASON_CANCELLED, "cancelled", path).to_proto()
-            finished = pb.NodeFinished(error=error, usage=usage)
+            finished = pb.NodeFinished(error=error)
+            if path == self._context.root_path:
+                finished.usage.CopyFrom(self.run.summary.usage)
+            else:
+                replay.take_usage(path).write(finished.usage)
             self.journal.emit(pb.Event(path=path, node_finished=finished))

@@ -12,6 +12,9 @@ from senate.store.database import Database
 from senate.store.events import ENDED, Group
 from senate.store.run_views import get_run
 
+# How long a run's first event, which says only that it exists, waits to share a message.
+OPENING_SECONDS = 0.05
+
 
 class Following:
     def __init__(self, database: Database, executor: Executor, heartbeat_seconds: float) -> None:
@@ -43,21 +46,24 @@ class Following:
         """Send groups of events, or nothing as a heartbeat. Gives the last group that it sent."""
         loop = asyncio.get_running_loop()
         execution = last = timer = None
-        beat_at = loop.time() + self._heartbeat_seconds
+        beat_at = loop.time() + (self._heartbeat_seconds if after else OPENING_SECONDS)
         with self._database.signals.listen(events.topic(run_id)) as bell:
             try:
                 while True:
                     execution = self._execution(tenant, run_id, execution)
                     page = execution.journal.recent(after) if execution else None
                     page = page or await events.read_page(self._database, tenant, run_id, after)
-                    if page.group:
-                        last, after = page.group, page.group.last
-                    if page.group or loop.time() >= beat_at:
-                        await send(page.group.data if page.group else b"")
+                    group, is_due = page.group, loop.time() >= beat_at
+                    if group and (group.last > 1 or is_due):
+                        last, after = group, group.last
+                    else:
+                        group = None
+                    if group or is_due:
+                        await send(group.data if group else b"")
                         beat_at = loop.time() + self._heartbeat_seconds
                     if page.ended:
                         return last
-                    if page.group is None:
+                    if group is None:
                         self._check_open(execution)
                         # One timer serves many waits, which are far more frequent than heartbeats.
                         if timer is None or timer.when() <= loop.time() + 0.001:

@@ -1,8 +1,12 @@
 """A run's events, stored in groups, each in the bytes that go to a watcher."""
 
+import functools
 import time
 from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
+
+import msgspec
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from senate import v1 as pb
 from senate.errors import NotFoundError, quote
@@ -25,9 +29,24 @@ class Group(NamedTuple):
 def encode(event: pb.Event, sequence: int) -> bytes:
     """Number the event, stamp it, and give it as a group's data."""
     event.sequence = sequence
-    stamp = event.time
-    stamp.seconds, stamp.nanos = divmod(time.time_ns(), 1_000_000_000)
-    return pb.WatchRunResponse(events=(event,)).SerializeToString()
+    stamp(event.time)
+    data = event.SerializeToString()
+    return _field_head(len(data)) + data
+
+
+def stamp(moment: Timestamp) -> None:
+    """`GetCurrentTime`, without its detour through `datetime`."""
+    moment.seconds, moment.nanos = divmod(time.time_ns(), 1_000_000_000)
+
+
+@functools.lru_cache(maxsize=4096)
+def _field_head(size: int) -> bytes:
+    """Protobuf's tag and length for one of `events`. To wrap it in a message would copy it."""
+    head = bytearray([pb.WatchRunResponse.EVENTS_FIELD_NUMBER << 3 | 2])
+    while size > 0x7F:
+        head.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes((*head, size))
 
 
 def join(groups: Sequence[Group], after: int) -> Group:
@@ -58,7 +77,7 @@ async def last(tx: Transaction, run_id: str, sequence: int) -> pb.Event:
     return Group(*row).events()[-1]
 
 
-class Page(NamedTuple):
+class Page(msgspec.Struct):
     # None if nothing follows yet.
     group: Group | None
     # The run has ended, and nothing follows this page.

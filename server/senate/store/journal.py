@@ -4,9 +4,9 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 
 import anyio
+import msgspec
 
 from senate import v1 as pb
 from senate.errors import FencedError, StoreError
@@ -34,17 +34,18 @@ DELTA_CHARS = 200_000
 RETRY_SECONDS = (0.1, 0.4, 1.5, 2.0)
 
 
-@dataclass(slots=True)
-class _Commit:
+class _Commit(msgspec.Struct):
     """Events and their effects, which the store takes together or not at all."""
 
     first: int
-    events: list[bytes] = field(default_factory=list)
-    effects: list[Job[object]] = field(default_factory=list)
+    events: list[bytes] = []
+    effects: list[Job[object]] = []
     size: int = 0
     done: asyncio.Event | None = None
 
     def groups(self) -> list[Group]:
+        if self.size <= PAGE_BYTES:
+            return [self._group(0, len(self.events))] if self.events else []
         groups: list[Group] = []
         start = size = 0
         for at, data in enumerate(self.events):
@@ -52,14 +53,13 @@ class _Commit:
                 groups.append(self._group(start, at))
                 start, size = at, 0
             size += len(data)
-        return [*groups, self._group(start, len(self.events))] if self.events else []
+        return [*groups, self._group(start, len(self.events))]
 
     def _group(self, start: int, end: int) -> Group:
         return Group(self.first + start, self.first + end - 1, b"".join(self.events[start:end]))
 
 
-@dataclass(slots=True)
-class _Draft:
+class _Draft(msgspec.Struct):
     """Streamed text that is not yet an event."""
 
     reasoning: bool
@@ -77,8 +77,8 @@ class Journal:
         self.sequence = self.committed = run.last_sequence
         self.ended = False
         self.failure: StoreError | None = None
-        # Gives the usage so far, which each commit stores with the run.
-        self.usage: Callable[[], pb.Usage] | None = None
+        # Fills in the usage so far, which each commit stores with the run.
+        self.usage: Callable[[pb.Usage], None] | None = None
         # Told of each event that is emitted, before it is committed.
         self.listeners: Sequence[Callable[[pb.Event], None]] = ()
         self._database = database
@@ -86,7 +86,7 @@ class Journal:
         self._run_id = run.id
         self._pending = _Commit(self.sequence + 1)
         self._writing: _Commit | None = None
-        self._failing = False
+        self._failing = self._closed = False
         self._drafts: dict[str, _Draft] = {}
         self._due = Bell()
         self._timer: asyncio.TimerHandle | None = None
@@ -123,7 +123,7 @@ class Journal:
 
     def update_usage(self) -> None:
         if self.usage is not None:
-            self._run.summary.usage.CopyFrom(self.usage())
+            self.usage(self._run.summary.usage)
 
     async def flush(self) -> None:
         """Wait until all that was added has been committed."""
@@ -153,29 +153,37 @@ class Journal:
         return Page(events.join(groups, after), self.ended)
 
     async def keep_writing(self) -> None:
-        """Commit until the run has ended. Raises `FencedError` if another execution has it."""
+        """Commit until the run's end or `close`. Raises `FencedError` if another has the run."""
         try:
             while not self.ended:
                 await self._due.wait()
+                if self._closed:
+                    return
                 await self._commit_pending()
         finally:
             self._stop_timer()
 
+    def close(self) -> None:
+        """Drop what has not begun to commit."""
+        self._closed = True
+        self._due.ring()
+
     def _add(self, event: pb.Event) -> None:
         self.sequence += 1
         data = events.encode(event, self.sequence)
-        self._pending.events.append(data)
-        self._pending.size += len(data)
+        pending = self._pending
+        pending.events.append(data)
+        pending.size += len(data)
 
     def _add_draft(self, path: str, draft: _Draft) -> None:
         text = "".join(draft.pieces)
         for at in range(0, len(text), DELTA_CHARS):
-            piece = text[at : at + DELTA_CHARS]
+            event, piece = pb.Event(path=path), text[at : at + DELTA_CHARS]
             if draft.reasoning:
-                self._add(pb.Event(path=path, reasoning_delta=pb.ReasoningDelta(text=piece)))
+                event.reasoning_delta.text = piece
             else:
-                delta = pb.TextDelta(text=piece, final=draft.final)
-                self._add(pb.Event(path=path, text_delta=delta))
+                event.text_delta.text, event.text_delta.final = piece, draft.final
+            self._add(event)
 
     def _schedule(self, *, soon: bool) -> None:
         if self._timer is not None and (self._is_soon or not soon):

@@ -3,8 +3,9 @@
 import secrets
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+import msgspec
 
 from senate import v1 as pb
 from senate.errors import RequestIdReusedError, WrongStateError, quote
@@ -20,8 +21,7 @@ WAKE = f"parking = CASE parking WHEN {PARKED} THEN {WOKEN} ELSE parking END"
 DUE = f"(state = {pb.RUN_STATE_QUEUED} OR parking = {WOKEN})"
 
 
-@dataclass(slots=True)
-class StoredRun:
+class StoredRun(msgspec.Struct):
     """All that an execution needs, besides the events."""
 
     tenant: str

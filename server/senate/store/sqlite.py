@@ -12,11 +12,11 @@ from contextlib import (
     closing,
     contextmanager,
 )
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import anyio
+import msgspec
 
 from senate.concurrency import background
 from senate.errors import ConfigError, StoreError
@@ -72,13 +72,12 @@ class _Transaction:
         self.topics.append(topic)
 
 
-@dataclass(slots=True)
-class _Write:
+class _Write(msgspec.Struct):
     job: Job[Any]
     done: asyncio.Future[Any]
     result: Any = None
     error: Exception | None = None
-    topics: list[str] = field(default_factory=list)
+    topics: list[str] = []
 
 
 class SqliteDatabase:

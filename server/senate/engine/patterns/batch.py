@@ -5,7 +5,6 @@ import os
 from collections.abc import Sequence
 
 from senate import v1 as pb
-from senate.concurrency import concurrently
 from senate.engine.batch_log import BatchLog
 from senate.engine.results import MAX_OUTPUT_BYTES, Result, too_large
 from senate.engine.scope import Scope, Task
@@ -15,6 +14,7 @@ from senate.flow.check import Check
 from senate.flow.expressions import signature
 from senate.flow.planning import Plan
 from senate.flow.schemas import parse_json_or_none
+from senate.fork import concurrently
 
 ITEMS = signature("list", input="string", data="dyn")
 MAX_TEXT_TO_REWRITE = 128 << 20
@@ -83,9 +83,9 @@ class _Batch:
             items=page.items,
             succeeded=self._succeeded,
             failed=len(self._inputs) - self._succeeded,
-            succeeded_usage=self._usage.to_usage(),
             next_page_token=page.next_page_token,
         )
+        self._usage.write(result.succeeded_usage)
         text = "\n\n".join(text for _, text in sorted(self._texts.items()))
         return pb.Output(text=text, batch=result)
 

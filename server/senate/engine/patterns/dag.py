@@ -4,22 +4,21 @@ from collections import defaultdict
 from graphlib import CycleError, TopologicalSorter
 
 from senate import v1 as pb
-from senate.concurrency import task_group
 from senate.engine.results import Answers, Result, result_sections, sections
 from senate.engine.scope import Scope, Task
 from senate.errors import quote, shorten
 from senate.flow import expressions
 from senate.flow.check import Check
 from senate.flow.planning import Link, Plan
-from senate.strands import Fork
+from senate.fork import Fork
 
 CONDITION = expressions.signature("bool", text="string", data="dyn")
 MAX_EDGES = 100_000
 
 
 async def run(spec: pb.Dag, text: str, scope: Scope) -> pb.Output:
-    async with task_group() as tasks:
-        walk = _Walk(spec, text, scope, Fork(tasks))
+    async with Fork() as fork:
+        walk = _Walk(spec, text, scope, fork)
         walk.start_ready_nodes()
     scope.keep(*sorted(walk.results.values(), key=lambda result: walk.ranks[result.name]))
     ends = [walk.results[name] for name in walk.ends]
@@ -58,7 +57,7 @@ class _Walk:
         for task in starting:
             final = not self._undecided and len(self.ends) == 1
             child = self._scope.child(task, final=final, sees=self._outputs(task.node.name))
-            self._fork.start_soon(self._run, child)
+            self._fork.start(self._run(child))
 
     def _decide(self, name: str) -> Task | None:
         node, edges, passed = self._undecided.pop(name), self._incoming[name], self._passed[name]

@@ -1,6 +1,7 @@
 """Server-sent events, parsed in time linear in their size however the bytes are split."""
 
 import codecs
+import io
 
 from senate.models.failures import too_large
 
@@ -22,21 +23,20 @@ class EventParser:
     def feed(self, received: bytes) -> list[bytes]:
         if self._after_cr or b"\r" in received:
             received = self._with_plain_newlines(received)
-        lines = received.split(b"\n")
-        unfinished = lines.pop()
+        lines = io.BytesIO(received).readlines()
+        unfinished = lines.pop() if lines and not received.endswith(b"\n") else b""
         if lines and (self._line or self._is_first_line):
             lines[0] = self._finish_line(lines[0])
         events = []
         data = self._data
         for line in lines:
-            if not line:
+            if line == b"\n":
                 if data:
                     if event := bytes(data).strip():
                         events.append(event)
                     data.clear()
             elif line.startswith(b"data:"):
                 data += line[5:]
-                data += b"\n"
         if unfinished or data:
             self._line += unfinished
             if len(self._line) + len(data) > MAX_EVENT_BYTES:
