@@ -23,6 +23,7 @@ from tests.models.harness import (
     streamed_or_not,
     tokens,
     until,
+    user,
 )
 from tests.support.model import Raw, Reply, forever, http_error, sse
 
@@ -209,6 +210,19 @@ async def test_keepalives_are_not_progress(server, connect, way):
     caller = await connect(idle_timeout_seconds=0.3, max_retries=0)
     assert "idle_timeout_seconds" in await caller.fail(UNAVAILABLE, stream=True)
     await until(lambda: server.in_flight == 0)
+
+
+async def test_each_reply_has_its_own_time_to_stall(server, connect):
+    server.script = lambda request: "ok" if request.text == "quick" else forever()
+    caller = await connect(idle_timeout_seconds=0.1, reply_timeout_seconds=100, max_retries=0)
+    patient = asyncio.create_task(caller.ask(meter=RecordingMeter()))
+    await until(lambda: server.requests)
+    for _ in range(2):
+        assert "no progress for 0.1 s" in await caller.fail(UNAVAILABLE, stream=True)
+        assert (await caller.ask(user("quick"), stream=True)).message.text == "ok"
+    assert asyncio.current_task().cancelling() == 0
+    assert patient.cancel()
+    await asyncio.wait([patient])
 
 
 @every_way

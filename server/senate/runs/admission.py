@@ -178,20 +178,25 @@ class Admission:
     ) -> str:
         """Commit and dispatch in a task of its own, so that no cancel falls between them."""
 
-        def note_end(_: object) -> None:
-            self._committing.remove(task)
-            self._executor.arriving -= 1
+        waiting = True
 
-        def abandon(_: object) -> None:
-            if abandon_as is not None and not task.cancelled() and not task.exception():
-                self.abandon(abandon_as, task.result())
+        async def work() -> str:
+            try:
+                run_id = await commit
+            finally:
+                self._committing.remove(task)
+                self._executor.arriving -= 1
+            if abandon_as is not None and not waiting:
+                self.abandon(abandon_as, run_id)
+            return run_id
 
-        task = asyncio.create_task(commit)
-        task.add_done_callback(note_end)
+        task = asyncio.create_task(work())
         self._committing.add(task)
         self._executor.arriving += 1
         try:
             return await asyncio.shield(task)
         except asyncio.CancelledError:
-            task.add_done_callback(abandon)
+            waiting = False
+            if abandon_as is not None and task.done() and not task.exception():
+                self.abandon(abandon_as, task.result())
             raise
