@@ -11,9 +11,10 @@ from typing import NamedTuple
 from benchmarks import shapes
 from benchmarks.caller import VOTE, Senate, numbered
 from benchmarks.measure import sample_until, seconds
-from benchmarks.report import Cell, Report, at_least, at_most, table, times
+from benchmarks.report import Cell, Report, at_least, at_most, figure, table, times
 from benchmarks.rig import Child, Rig, peer
 from benchmarks.workload import REPLY, VOTERS
+from tests.models import random_quotas
 from tests.models.simulation import bucket, slots, window
 from tests.support.flows import who
 from tests.support.model import Raw, Request, ScriptedModel, http_error
@@ -23,6 +24,7 @@ SHORTEST_DELAY, LONGEST_DELAY = 0.1, 1.0
 
 ITEMS = 2000
 LATENCY = 0.1
+SIMULATED_QUOTAS = 40
 
 
 class Quota(NamedTuple):
@@ -38,6 +40,7 @@ _SLOTS = Quota("20 calls at a time", lambda: slots(20), lambda at: at // 20 * LA
 QUOTAS = [
     _SLOTS,
     Quota("200 a second, token bucket", lambda: bucket(200, 20), lambda at: (at - 19) / 200),
+    Quota("100 a second, burst of 2", lambda: bucket(100, 2), lambda at: (at - 1) / 100),
     Quota(
         "200 a second, sliding window", lambda: window(200, 1, sliding=True), lambda at: at // 200
     ),
@@ -50,6 +53,14 @@ QUOTA_HEADER = [
     "429s per 100 calls",
     "Vote beside / alone, median",
     "worst",
+]
+SIMULATED_HEADER = [
+    "Quota",
+    "Share used, median",
+    "worst",
+    "Batches under 90%",
+    "Failed items",
+    "429s per 100 calls",
 ]
 
 
@@ -68,7 +79,17 @@ async def run(rig: Rig) -> Report:
         ["LangGraph, SQLite", times(median(theirs)), times(max(theirs))],
     ]
     header = ["Time / critical path", "Median DAG", "Worst DAG"]
-    return Report({"dags": table(header, dags), "quotas": table(QUOTA_HEADER, quotas)})
+    simulated = [
+        await asyncio.to_thread(_simulated, kind, rig.size(SIMULATED_QUOTAS))
+        for kind in random_quotas.KINDS
+    ]
+    return Report(
+        {
+            "dags": table(header, dags),
+            "quotas": table(QUOTA_HEADER, quotas),
+            "simulated-quotas": table(SIMULATED_HEADER, simulated),
+        }
+    )
 
 
 async def _race(
@@ -132,4 +153,18 @@ async def _against_quota(rig: Rig, model: ScriptedModel, quota: Quota) -> list[C
         at_most(100 * gate.refused / gate.admitted, 0 if quota.max_concurrency else None),
         times(median(beside) / alone),
         times(max(beside) / alone),
+    ]
+
+
+def _simulated(kind: str, count: int) -> list[Cell]:
+    shares, failed, refusals = zip(
+        *(random_quotas.batch_against(kind, seed) for seed in range(count)), strict=True
+    )
+    return [
+        kind,
+        f"{figure(100 * median(shares))}%",
+        f"{figure(100 * min(shares))}%",
+        f"{sum(share < 0.9 for share in shares)} of {count}",
+        sum(failed),
+        100 * sum(refusals) / (count * random_quotas.ITEMS),
     ]

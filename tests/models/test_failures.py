@@ -11,7 +11,7 @@ import pytest
 
 from senate import v1 as pb
 from senate.errors import NodeError, StoreError
-from senate.models import route
+from senate.models import pacing, route
 from tests.models.harness import (
     KEY,
     RecordingMeter,
@@ -50,6 +50,7 @@ def waits(monkeypatch):
         asked.append(seconds)
 
     monkeypatch.setattr(route, "sleep", note)
+    monkeypatch.setattr(pacing.Lane, "sit_out", lambda _, seconds: note(seconds))
     return asked
 
 

@@ -3,11 +3,13 @@
 import asyncio
 import bisect
 import random
+from statistics import median
 
 import anyio
 import pytest
 
 from tests.models.harness import RecordingMeter, every_way, in_turn, until, user
+from tests.models.random_quotas import KINDS, batch_against
 from tests.models.simulation import (
     SimulatedProvider,
     bucket,
@@ -40,22 +42,65 @@ async def timed_batch(provider, items, concurrency, **fields):
         (lambda: bucket(rate=100, burst=100), 0.02, (ITEMS - 100) / 100),
         (lambda: bucket(rate=8, burst=500), 2, (ITEMS - 500) / 8),
         (lambda: bucket(rate=0.2, burst=3), 1, ITEMS / 0.2),
+        (lambda: bucket(rate=1, burst=1), 4, ITEMS),
+        (lambda: window(200, 1, sliding=True), 0.1, ITEMS / 200 - 1),
         (lambda: window(60, 60, sliding=False), 1, ITEMS - 60),
         (lambda: window(30, 60, sliding=True), 2, (ITEMS - 30) * 2),
     ],
-    ids=["2 at once", "20 at once", "100/s", "480/min", "12/min", "fixed minute", "sliding minute"],
+    ids=[
+        "2 at once",
+        "20 at once",
+        "100/s",
+        "480/min",
+        "12/min",
+        "no burst",
+        "sliding second",
+        "fixed minute",
+        "sliding minute",
+    ],
 )
 def test_a_batch_finds_the_quota(quota, latency, shortest_seconds, tells):
     provider = SimulatedProvider(quota(), latency=latency, spread=0.3, tells=tells)
     seconds = simulate(timed_batch(provider, ITEMS, concurrency=64))
     assert shortest_seconds / seconds >= 0.9
-    assert provider.refusals < ITEMS * 0.4
+    assert provider.refusals < ITEMS * 0.7
 
 
-def test_429s_that_come_at_any_load_do_not_choke_a_batch():
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_batch_fails_no_item_and_uses_most_of_any_quota(kind):
+    outcomes = [batch_against(kind, seed) for seed in range(5)]
+    assert [outcome.failed for outcome in outcomes] == [0] * 5
+    assert median(outcome.share for outcome in outcomes) > 0.9
+
+
+def test_no_item_fails_while_the_first_slow_answers_are_awaited():
+    provider = SimulatedProvider(bucket(rate=1, burst=1), latency=30)
+    assert simulate(provider.batch(100, 16)) == 0
+
+
+def test_a_lone_call_outlasts_a_quota_by_the_minute():
+    provider = SimulatedProvider(window(30, 60, sliding=False), latency=0.1)
+    assert simulate(timed_batch(provider, 90, concurrency=1)) < 135
+
+
+@pytest.mark.parametrize(("others", "returns"), [(0, 20), (1, 2)])
+def test_retry_after_is_cut_short_only_by_a_later_calls_answer(others, returns):
+    async def main():
+        refused = asyncio.create_task(provider.ask())
+        await asyncio.sleep(1)
+        await provider.batch(others, 1)
+        assert await refused
+
+    provider = SimulatedProvider(lambda _: 20 if now() < 0.5 else 0, tells=True)
+    simulate(main())
+    assert provider.starts[-1] == pytest.approx(returns, abs=0.1)
+
+
+@pytest.mark.parametrize("share", [0.05, 0.3])
+def test_429s_that_come_at_any_load_do_not_choke_a_batch(share):
     chance = random.Random(0)
-    provider = SimulatedProvider(lambda _: chance.random() < 0.05, spread=0.3)
-    assert simulate(timed_batch(provider, ITEMS, concurrency=64)) < 2 * ITEMS / 64
+    provider = SimulatedProvider(lambda _: chance.random() < share, spread=0.3)
+    assert simulate(timed_batch(provider, ITEMS, concurrency=64)) < 1.2 * ITEMS / 64
 
 
 def test_a_batch_speeds_up_when_the_quota_goes():

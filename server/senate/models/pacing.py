@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections import OrderedDict
+from collections import OrderedDict, deque
 
 import msgspec
 
@@ -10,10 +10,16 @@ from senate import v1 as pb
 from senate.config import Provider
 from senate.models.failures import ProviderError
 from senate.models.quotas import Charge, Quotas
-from senate.models.throttle import Throttle
+from senate.models.throttle import Throttle, Ticket
 
 # Timers are no finer than this.
 _TICK = 0.001
+
+
+class Slot(msgspec.Struct):
+    lane: "Lane"
+    charge: Charge
+    ticket: Ticket
 
 
 class Lane:
@@ -22,8 +28,10 @@ class Lane:
     def __init__(self) -> None:
         self.throttle = Throttle()
         # By owner, next first: each waiting call, and the tokens that it expects to use.
-        self.waiting: OrderedDict[str, OrderedDict[asyncio.Future[Charge], int]] = OrderedDict()
+        self.waiting: OrderedDict[str, OrderedDict[asyncio.Future[Slot], int]] = OrderedDict()
         self._calls = 0
+        # The refused calls that are sitting out, oldest first, each with the time that it began to.
+        self._benched: deque[tuple[float, asyncio.Future[None]]] = deque()
 
     def __enter__(self) -> None:
         """Spans a call with all its tries."""
@@ -35,10 +43,22 @@ class Lane:
             # One burst's 429s should not slow the next, which may come hours later.
             self.throttle.forget()
 
+    async def sit_out(self, seconds: float) -> None:
+        """Wait after a 429, until a call that starts from now on shows that there is room again."""
+        loop = asyncio.get_running_loop()
+        while self._benched and self._benched[0][1].done():
+            self._benched.popleft()
+        self._benched.append((loop.time(), recalled := loop.create_future()))
+        try:
+            await asyncio.wait([recalled], timeout=seconds)
+        finally:
+            recalled.cancel()
 
-class Slot(msgspec.Struct):
-    lane: Lane
-    charge: Charge
+    def recall(self, start: float) -> None:
+        """A call that started then has been answered."""
+        while self._benched and self._benched[0][0] <= start:
+            if not (recalled := self._benched.popleft()[1]).done():
+                recalled.set_result(None)
 
 
 class Pacer:
@@ -54,19 +74,19 @@ class Pacer:
         loop = asyncio.get_running_loop()
         now = loop.time()
         if not self._busy and self._delay(lane, now, tokens) <= 0:
-            return Slot(lane, self._start(lane, now, tokens))
-        turn: asyncio.Future[Charge] = loop.create_future()
+            return self._start(lane, now, tokens)
+        turn: asyncio.Future[Slot] = loop.create_future()
         lane.waiting.setdefault(owner, OrderedDict())[turn] = tokens
         self._busy[lane] = None
         self._admit()
         try:
-            return Slot(lane, await turn)
+            return await turn
         except asyncio.CancelledError:
             if turn.cancelled():
                 self._leave(lane, owner, turn)
                 self._admit()
             else:
-                self.release(Slot(lane, turn.result()), tokens=0)
+                self.release(turn.result(), tokens=0)
             raise
 
     def release(
@@ -80,20 +100,20 @@ class Pacer:
         now = asyncio.get_running_loop().time()
         throttle = slot.lane.throttle
         self._quotas.ended(now, slot.charge, tokens)
-        throttle.ended(now)
+        throttle.ended(slot.ticket)
         if answered:
-            throttle.answered(now, slot.charge.time)
+            throttle.answered(now)
+            slot.lane.recall(slot.ticket.time)
         elif failure and failure.reason == pb.ERROR_REASON_PROVIDER_RATE_LIMITED:
-            throttle.limited(now, slot.charge.time, failure.retry_after)
+            throttle.limited(now, slot.ticket, failure.retry_after)
         if self._busy:
             self._admit()
 
     def _delay(self, lane: Lane, now: float, tokens: int) -> float:
         return max(self._quotas.delay(now, tokens), lane.throttle.delay(now))
 
-    def _start(self, lane: Lane, now: float, tokens: int) -> Charge:
-        lane.throttle.started(now)
-        return self._quotas.started(now, tokens)
+    def _start(self, lane: Lane, now: float, tokens: int) -> Slot:
+        return Slot(lane, self._quotas.started(now, tokens), lane.throttle.started(now))
 
     def _admit(self) -> None:
         """Starts every call that may start, and sets a timer for the next."""
@@ -126,7 +146,7 @@ class Pacer:
             return 0
         return soonest
 
-    def _leave(self, lane: Lane, owner: str, turn: asyncio.Future[Charge]) -> None:
+    def _leave(self, lane: Lane, owner: str, turn: asyncio.Future[Slot]) -> None:
         turns = lane.waiting.get(owner)
         if turns and turns.pop(turn, None) is not None and not turns:
             del lane.waiting[owner]

@@ -8,13 +8,17 @@ from senate import v1 as pb
 from senate.config import Provider
 from senate.models.failures import ProviderError
 from senate.models.seam import Feature, Request
-from senate.models.throttle import QUOTA_PERIOD, Throttle
+from senate.models.throttle import LONGEST_PAUSE, QUOTA_PERIOD, Throttle
 
 FIRST_BACKOFF = 0.5
 _LONGEST_BACKOFF = 8.0
 _LONGEST_RETRY_AFTER = 120.0
 # A 429 that only means "not your turn" is not counted as a retry, up to this many times.
 _MOST_TURNS_MISSED = 60
+# The waits between them grow, so that a call with no others to take turns with outlasts a minute.
+_FIRST_TURN_WAIT, _TURN_WAIT_GROWTH = 0.005, 1.4
+# Others' answers do not show that there is room for a call this often refused. It may be larger.
+_MOST_EARLY_RETURNS = 3
 # A model that answered this often and then stopped has a quota. It is not simply refusing us.
 _ANSWERS_THAT_SHOW_A_QUOTA = 3
 # Gateways commonly drop a connection that has been silent for about a minute.
@@ -38,11 +42,15 @@ class Retries:
         self._has_fallback = has_fallback
         self._answers_seen = throttle.answers
         self._retries = 0
-        self._turns_missed = 0
+        self._turns_missed = self._refusals = 0
+        # The latest wait may end once the model has answered a call that was sent during it.
+        self.may_return_early = False
 
     def wait(self, failure: ProviderError) -> float | None:
         """Seconds to wait before the next try, or None to give this model up."""
         limited = failure.reason == pb.ERROR_REASON_PROVIDER_RATE_LIMITED
+        self._refusals += limited
+        self.may_return_early = limited and self._refusals <= _MOST_EARLY_RETURNS
         if not (limited or failure.reason == pb.ERROR_REASON_PROVIDER_UNAVAILABLE):
             return None
         if not self._settings.max_retries or (failure.retry_after or 0) > _LONGEST_RETRY_AFTER:
@@ -50,7 +58,8 @@ class Retries:
         if limited and self._turns_missed < _MOST_TURNS_MISSED and self._is_quota_at_work(failure):
             self._turns_missed += 1
             # The throttle knows better than a back-off when there is room again.
-            return failure.retry_after or 0
+            brief = _FIRST_TURN_WAIT * _TURN_WAIT_GROWTH**self._turns_missed
+            return failure.retry_after or min(brief, LONGEST_PAUSE)
         if self._retries >= self._settings.max_retries:
             return None
         self._retries += 1
@@ -62,7 +71,7 @@ class Retries:
     def _is_quota_at_work(self, failure: ProviderError) -> bool:
         throttle = self._throttle
         seen, self._answers_seen = self._answers_seen, throttle.answers
-        if throttle.answers > seen:
+        if throttle.answers > seen or throttle.is_serving:
             return True
         # With no word of how long to wait, sit out the minute unless there is somewhere else to go.
         return (

@@ -59,7 +59,7 @@ class Route:
                 meter.settle(used, error, again=has_fallback or wait is not None)
                 if wait is None:
                     return error
-                await sleep(wait)
+                await (self._lane.sit_out(wait) if retries.may_return_early else sleep(wait))
 
     async def _try(
         self, request: Request, meter: Meter, expected_tokens: int

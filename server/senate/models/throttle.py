@@ -1,148 +1,140 @@
-"""Finds a model's quota from its 429s, with nothing configured, much as TCP finds a link's.
+"""Finds a model's quota from its 429s, with nothing configured.
 
-Two controls bound the calls in flight:
+A 429 does not say which kind of quota was met, so two controls answer it. `Spacing` finds a quota
+on the rate. The *ceiling* tests for one on the calls in flight: it drops to those that were
+accepted, and a call may then start only as another ends, or as a *probe*, which is sent after a
+pause.
 
-- The *ceiling* acts at once. A 429 drops it to the calls that the provider has accepted, and each
-  answer raises it by one. With none in flight, a growing pause spaces the probes.
-- The *window* is the long-run average to aim for. It can be a fraction, so it fits a quota on rate
-  as well as one on concurrency: 2.5 is two slots always, and a third for half of the time.
+- If the probe is refused, the ceiling stands, and the next pause is longer.
+- If it is not, the ceiling goes.
+- If a call under the ceiling is refused, it was wrong. Only probes are sent until one passes.
 
-An *episode* lasts from a 429 until the provider answers again. It shrinks the window by the share
-of work that was held back. In the calm between episodes the window grows.
+A provider refuses at once and answers slowly, so a try counts as accepted unless it is refused.
 """
 
 import math
+from collections import OrderedDict
+
+import msgspec
+
+from senate.models.spacing import Spacing
 
 # A quota counted by the minute has renewed by then. Longer silence is an outage, not a quota.
 QUOTA_PERIOD = 65.0
-# An episode leaves the window this far under what the provider accepted.
-_MARGIN = 0.97
-# An outage looks like a tiny quota, so an episode keeps at least this share of the window.
-_DEEPEST_CUT = 0.25
-# Some 429s come at any load. While they are few and hold back little, their margins add up to no
-# less than this share of the window.
-_DEEPEST_DRIFT = 0.85
-_FEW_429S, _AVERAGED_CALLS = 0.25, 32
-# The window has grown e-fold after both of these, and the exponent is squared. So it lingers near
-# the quota, where each probe wastes a call, and soon leaves it behind if the quota has gone.
-_GROWTH_ANSWERS, _GROWTH_SECONDS = 200, 3
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.005, 4.0
+# A pause is this share of the wait so far, so that little of the quota lies unused. It doubles
+# while it is under this share of a recent long wait, whose memory fades with each later one.
+_PATIENCE = 0.1
+_FIRST_LONG_WAIT, _MEMORY = 0.5, 0.9
+_SHORTEST_PAUSE_IN_GAPS = 1 / 16
+LONGEST_PAUSE = 4.0
+# A probe has passed after this many times as long as a 429 took. An older ceiling asks for more,
+# since a probe may only have taken the place of a call that was ending.
+_FEWEST_TRIPS, _MOST_TRIPS, _LAG = 1.5, 4, 0.02
+
+
+class Ticket(msgspec.Struct):
+    """One try."""
+
+    number: int
+    time: float
+    gap: float
 
 
 class Throttle:
     def __init__(self) -> None:
         self.answers = 0
         self.answer_time = -math.inf
-        self._in_flight = 0
+        # At the latest 429, an older try was still open, so the model serves us.
+        self.is_serving = False
+        self._tries = 0
+        # By number, oldest first: when each try that is in flight started.
+        self._open: OrderedDict[int, float] = OrderedDict()
         self.forget()
 
     def forget(self) -> None:
-        self.is_active = False
-        self._ceiling = self._window = math.inf
-        self._peak = 0
-        self._paused_until = self._clock = self._limited_time = 0.0
-        self._share_limited = self._floor = 0.0
-        # The latest episode: when it began, and the window then. None once it is over.
-        self._episode_time = 0.0
-        self._episode_window: float | None = None
-        # The latest calm: when it began, the window then, and the answers since.
-        self._calm_time = self._calm_window = 0.0
-        self._calm_answers = 0
-        # In slot-seconds: work done, work held back, and use beyond the window's fraction.
-        self._done = self._held_back = self._debt = 0.0
+        # None until the first 429.
+        self._spacing: Spacing | None = None
+        self._ceiling = math.inf
+        # Since when the ceiling has stood, or nothing has been accepted.
+        self._since = 0.0
+        # When a probe may start; or, while one is out, when it has passed.
+        self._probe_time = self._probe_seconds = 0.0
+        self._probing = False
+        self._last_refused, self._refusal_time = self._tries, 0.0
+        self._long_wait = _FIRST_LONG_WAIT
+
+    @property
+    def is_active(self) -> bool:
+        return self._spacing is not None
 
     def delay(self, now: float) -> float:
-        """Seconds until another call may start. Infinite if one must end first."""
-        if not self.is_active:
+        """Seconds until another call may start, unless one ends first."""
+        if self._spacing is None:
             return 0
-        if self._in_flight >= min(self._window, self._ceiling):
-            return math.inf
-        self._advance(now)
-        pause = self._paused_until - now
-        if self._in_flight + 1 <= self._window:
-            return pause
-        return max(pause, self._debt / (self._window - self._in_flight))
+        if len(self._open) < self._ceiling + self._probing:
+            return self._spacing.next_start - now
+        return max(self._spacing.next_start, self._probe_time) - now
 
-    def started(self, now: float) -> None:
-        self._advance(now)
-        self._in_flight += 1
-        self._peak = max(self._peak, self._in_flight)
+    def started(self, now: float) -> Ticket:
+        gap = 0.0
+        if self._spacing is not None:
+            if self._probing and now >= self._probe_time:
+                self._ceiling, self._probing = math.inf, False
+            elif not self._probing and len(self._open) >= self._ceiling:
+                self._probing, self._probe_time = True, now + self._probe_seconds
+            self._spacing.started(now)
+            gap = self._spacing.gap
+        self._tries += 1
+        self._open[self._tries] = now
+        return Ticket(self._tries, now, gap)
 
-    def ended(self, now: float) -> None:
-        """For every call that started, before `answered` or `limited`."""
-        self._advance(now)
-        self._in_flight -= 1
+    def ended(self, ticket: Ticket) -> None:
+        """For every try, before `answered` or `limited`."""
+        del self._open[ticket.number]
 
-    def answered(self, now: float, start: float) -> None:
+    def answered(self, now: float) -> None:
         self.answers += 1
         self.answer_time = now
-        if not self.is_active:
+
+    def limited(self, now: float, ticket: Ticket, retry_after: float | None) -> None:
+        trip = now - ticket.time
+        self.is_serving = next(iter(self._open.values()), now) < ticket.time - 2 * trip
+        if not self._open and now - self.answer_time > QUOTA_PERIOD:
+            self.forget()  # Each call now uses up its own retries, and none waits for another's.
             return
-        self._ceiling += 1
-        self._share_limited -= self._share_limited / _AVERAGED_CALLS
-        # A call from before the episode does not show that the quota has room again.
-        if start < self._episode_time:
-            return
-        self._calm_answers += 1
-        if (before := self._episode_window) is not None:
-            self._shrink(before)
-            if self._ceiling >= self._window or self._window <= before * _DEEPEST_CUT:
-                self._end_episode(now)
-        elif self._window < math.inf:
-            self._grow(now)
+        if self._spacing is None:
+            self._spacing = Spacing()
+            self._since = self._refusal_time = now
+        self._spacing.refused(was_latest=ticket.number == self._tries)
+        if ticket.time < self._refusal_time:
+            # It was sent before the last 429 came, and is part of the same overshoot.
+            self._ceiling = min(self._ceiling, len(self._open))
+            self._spacing.widen(ticket.gap)
+        else:
+            self._judge(now, self._spacing, accepted=ticket.number - self._last_refused - 1)
+        self._last_refused = max(self._last_refused, ticket.number)
+        self._plan_probe(now, self._spacing.gap, trip, retry_after or 0)
 
-    def limited(self, now: float, start: float, retry_after: float | None) -> None:
-        if not self.is_active:
-            self.is_active, self._clock, self._episode_time = True, now, now
-        if self._episode_window is None:
-            # The first 429s end a burst that says little of the quota. Only the ceiling heeds them.
-            if self._calm_answers:
-                self._episode_time, self._episode_window = now, min(self._window, self._peak)
-            self._peak = self._in_flight + 1
-        elif start < self._episode_time:
-            # The window overshot by more than one call, and this is another of them.
-            self._episode_window -= min(1, self._episode_window / 20)
-            self._peak = math.ceil(self._episode_window)
-        self._share_limited += (1 - self._share_limited) / _AVERAGED_CALLS
-        if self._episode_window is not None:
-            self._shrink(self._episode_window)
-        self._ceiling = max(self._in_flight, 1)
-        if not self._in_flight and now - self.answer_time < QUOTA_PERIOD:
-            self._paused_until = now + self._pause(now, retry_after)
-        self._limited_time = now
+    def _judge(self, now: float, spacing: Spacing, accepted: int) -> None:
+        ceiling_stands = self._probing and self._ceiling > 0
+        if accepted > 0 and not ceiling_stands:
+            wait, self._since = self._refusal_time - self._since, now
+            self._long_wait = max(wait, self._long_wait * _MEMORY)
+            spacing.widen(spacing.gap, lost_per_call=wait / accepted)
+        if self._ceiling == math.inf:
+            self._ceiling = len(self._open)
+        elif not self._probing:
+            self._ceiling = 0
+        self._refusal_time = now
 
-    def _pause(self, now: float, retry_after: float | None) -> float:
-        pause = min(max((now - self.answer_time) / 3, _SHORTEST_PAUSE), _LONGEST_PAUSE)
-        if retry_after and self._limited_time > self.answer_time:
-            # Retry-After is rounded up to a second, which may be the quota's whole period.
-            return max(pause, min(retry_after, QUOTA_PERIOD) - 1, min(retry_after, 1) / 20)
-        return pause
-
-    def _shrink(self, before: float) -> None:
-        accepted = self._done / (self._done + self._held_back) if self._held_back else 1
-        if accepted < _DEEPEST_DRIFT or self._share_limited > _FEW_429S:
-            self._floor = 0
-        least = max(before * _DEEPEST_CUT, min(self._floor, before))
-        self._window = max(before * accepted * _MARGIN, least)
-
-    def _end_episode(self, now: float) -> None:
-        self._episode_window = None
-        self._floor = max(self._floor, self._window * _DEEPEST_DRIFT)
-        self._calm_time, self._calm_window, self._calm_answers = now, self._window, 1
-        # Some of the past is kept, so that a short episode that follows is not the whole story.
-        self._done, self._held_back = self._done / 2, 0
-
-    def _grow(self, now: float) -> None:
-        age = min(self._calm_answers / _GROWTH_ANSWERS, (now - self._calm_time) / _GROWTH_SECONDS)
-        self._window = self._calm_window * math.exp(age**2) if age < 5 else math.inf
-
-    def _advance(self, now: float) -> None:
-        if not self.is_active:
-            return
-        elapsed, self._clock = now - self._clock, now
-        self._done += self._in_flight * elapsed
-        if self._episode_window is not None:
-            unused = self._episode_window - self._in_flight
-            self._held_back = max(self._held_back + unused * elapsed, 0)
-        if self._window < math.inf:
-            self._debt = max(self._debt + (self._in_flight - self._window) * elapsed, 0)
+    def _plan_probe(self, now: float, gap: float, trip: float, retry_after: float) -> None:
+        age = now - self._since
+        pause = max(age * _PATIENCE, min(age, self._long_wait * _PATIENCE))
+        # Under a ceiling, calls go on during the pause.
+        pause = min(pause, QUOTA_PERIOD if self._ceiling else LONGEST_PAUSE)
+        # Retry-After is rounded up to a second, which may be the quota's whole period.
+        pause = max(pause, gap * _SHORTEST_PAUSE_IN_GAPS, min(retry_after, QUOTA_PERIOD) - 1)
+        self._probing, self._probe_time = False, now + pause
+        proof = max(pause if self._ceiling else 0, trip * _FEWEST_TRIPS)
+        # Most lone 429s are near misses, and waiting to see how the probe fares would waste starts.
+        self._probe_seconds = min(proof, trip * _MOST_TRIPS + _LAG) if age else 0
