@@ -1,5 +1,6 @@
 import itertools
 import queue
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -92,6 +93,23 @@ def test_pipelined_requests_take_effect_in_order_and_errors_end_nothing(senate):
     assert [reply.id for reply in replies] == list("01234567")
     assert [reply.error.code for reply in replies] == [0, 10, 5, 3, 3, 0, 0, 0]
     assert (replies[5].get.entry.value, replies[7].list) == ("1", pb.ListResponse(revision=2))
+
+
+def test_requests_that_share_a_transaction_get_the_replies_that_they_would_alone(senate):
+    def requests(board):
+        chance = random.Random(0)
+        for at in range(300):
+            entry = {"board": board, "key": chance.choice("abc")}
+            write = entry | {"expected_revision": chance.choice([None, None, 0])}
+            put = {"put": write | {"value": str(at)}}
+            yield chance.choice(
+                [put, put, put, {"get": entry}, {"delete": write}, {"list": {"board": board}}]
+            )
+
+    with Session(senate) as session:
+        alone = [session.ask(**request) for request in requests("b1")]
+    together = list(senate.boards.Session(pb.SessionRequest(**each) for each in requests("b2")))
+    assert [str(reply).replace("b2", "b1") for reply in together] == list(map(str, alone))
 
 
 def test_a_watch_begins_with_the_current_entries_and_ends_when_cancelled(senate):

@@ -37,6 +37,8 @@ class Board:
         self._history_after: int
         self._id, self.revision, self._history_after = row or (-1, 0, 0)
         self._changes: list[Row] = []
+        # By key: the puts that will share one statement, if nothing needs the entries first.
+        self._unwritten: dict[str, Row] = {}
 
     @classmethod
     async def for_reading(cls, tx: Transaction, name: BoardName) -> "Board":
@@ -57,6 +59,7 @@ class Board:
         return cls(tx, name, row)
 
     async def find(self, key: str) -> pb.Entry | None:
+        await self._write_entries()
         sql = "SELECT entry FROM board_entries WHERE board_id = ? AND key = ?"
         row = await self._tx.one(sql, self._id, key)
         return pb.Entry.FromString(row[0]) if row else None
@@ -67,14 +70,17 @@ class Board:
         return entry
 
     async def has_any(self, prefix: str) -> bool:
+        await self._write_entries()
         sql = f"SELECT 1 FROM board_entries WHERE board_id = ? AND {_HAS_PREFIX} LIMIT 1"
         return bool(await self._tx.one(sql, self._id, *_prefix_range(prefix)))
 
     async def keys(self, most: int) -> list[str]:
+        await self._write_entries()
         sql = "SELECT key FROM board_entries WHERE board_id = ? ORDER BY key LIMIT ?"
         return [key for (key,) in await self._tx.all(sql, self._id, most)]
 
     async def page(self, prefix: str, after_key: str) -> pb.ListResponse:
+        await self._write_entries()
         rows, more = await self._tx.page(
             f"SELECT entry FROM board_entries WHERE board_id = ? AND {_HAS_PREFIX} AND key > ?"
             " ORDER BY key",
@@ -86,6 +92,7 @@ class Board:
 
     async def snapshot(self, prefix: str, after: int, until: int) -> pb.Changes:
         """A page of the entries that were last written between two revisions."""
+        await self._write_entries()
         return await self._between("board_entries", prefix, after, until)
 
     async def changes(self, prefix: str, after: int) -> pb.Changes:
@@ -104,21 +111,19 @@ class Board:
         await self._expect(key, expected)
         entry = pb.Entry(key=key, value=value, writer=writer)
         data = self._record(entry)
-        await self._tx.execute(
-            "INSERT INTO board_entries VALUES (?, ?, ?, ?) ON CONFLICT (board_id, key)"
-            " DO UPDATE SET revision = excluded.revision, entry = excluded.entry",
-            *(self._id, key, self.revision, data),
-        )
+        self._unwritten[key] = (self._id, key, self.revision, data)
         return entry
 
     async def delete(self, key: str, writer: str, expected: int | None = None) -> None:
         await self._expect(key, expected)
+        await self._write_entries()
         sql = "DELETE FROM board_entries WHERE board_id = ? AND key = ?"
         if await self._tx.execute(sql, self._id, key):
             self._record(pb.Entry(key=key, writer=writer, deleted=True))
 
     async def clear(self, writer: str) -> None:
         """Delete every entry, and every earlier change, since those hold the values too."""
+        await self._write_entries()
         await self._forget(self.revision)
         sql = "DELETE FROM board_entries WHERE board_id = ? RETURNING key"
         for key in sorted(key for (key,) in await self._tx.all(sql, self._id)):
@@ -128,6 +133,7 @@ class Board:
         """End the writes, keeping at least this many of the latest changes."""
         if not self._changes:
             return
+        await self._write_entries()
         await self._tx.execute_many("INSERT INTO board_changes VALUES (?, ?, ?, ?)", self._changes)
         sql = "UPDATE boards SET revision = ? WHERE id = ?"
         await self._tx.execute(sql, self.revision, self._id)
@@ -135,6 +141,15 @@ class Board:
         if self.revision - self._history_after > history + min(history, 1000):
             await self._forget(self.revision - history)
         self._tx.signal(self._name.topic)
+
+    async def _write_entries(self) -> None:
+        if self._unwritten:
+            rows, self._unwritten = self._unwritten.values(), {}
+            await self._tx.execute_many(
+                "INSERT INTO board_entries VALUES (?, ?, ?, ?) ON CONFLICT (board_id, key)"
+                " DO UPDATE SET revision = excluded.revision, entry = excluded.entry",
+                rows,
+            )
 
     def _record(self, entry: pb.Entry) -> bytes:
         self.revision += 1
@@ -146,6 +161,7 @@ class Board:
     async def _expect(self, key: str, expected: int | None) -> None:
         if expected is None:
             return
+        await self._write_entries()
         sql = "SELECT revision FROM board_entries WHERE board_id = ? AND key = ?"
         (actual,) = await self._tx.one(sql, self._id, key) or (0,)
         if actual != expected:
