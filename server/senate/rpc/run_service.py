@@ -16,7 +16,7 @@ from senate.rpc.handlers import Send
 from senate.rpc.status import RunFailedError
 from senate.runs.admission import Admission
 from senate.runs.following import Following
-from senate.store import batch_items, run_views
+from senate.store import batch_items, run_lists, run_views
 from senate.store.database import Database
 from senate.store.events import Group
 from senate.store.runs import RunTable
@@ -67,11 +67,11 @@ class RunServicer:
             labels=labels_fault(request),
             page_size="must be 0 or more" if request.page_size < 0 else None,
             page_token=None
-            if run_views.is_page_token(request.page_token)
+            if run_lists.is_page_token(request.page_token)
             else "is not one of ours",
         )
         size = min(request.page_size or DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE)
-        return await run_views.list_runs(self.database, tenant, request, size)
+        return await run_lists.list_runs(self.database, tenant, request, size)
 
     async def cancel_run(self, tenant: str, request: pb.CancelRunRequest) -> pb.CancelRunResponse:
         _require(run_id=key_fault(request.run_id))
