@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 import uvloop
 
 from benchmarks.report import Report, with_block
@@ -27,6 +28,7 @@ PARTS = [
     "extremes",
     "startup",
     "clients",
+    "postgresql",
     "cluster",
 ]
 RESULTS = ROOT / "benchmarks/results"
@@ -38,18 +40,15 @@ def main() -> None:
     parser.add_argument(
         "parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; default: all"
     )
-    parser.add_argument(
-        "--store", metavar="URL", help="an empty store; default: fresh SQLite files"
-    )
     parser.add_argument("--quick", action="store_true", help="small sizes, to see that it works")
     parser.add_argument("--publish", action="store_true", help="rewrite docs/performance.md too")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no part is called {min(unknown)}; choose from {', '.join(PARTS)}")
-    if options.publish and (options.quick or options.store):
-        parser.error("the page holds full runs on SQLite; drop --publish, or --quick and --store")
+    if options.publish and options.quick:
+        parser.error("the page holds full runs; drop --publish or --quick")
     _allow_open_files(8192)
-    uvloop.run(_run(options.parts or PARTS, Rig(options.store, options.quick), options.publish))
+    uvloop.run(_run(options.parts or PARTS, Rig(options.quick), options.publish))
 
 
 async def _run(parts: list[str], rig: Rig, publish: bool) -> None:
@@ -57,7 +56,10 @@ async def _run(parts: list[str], rig: Rig, publish: bool) -> None:
     print(hardware, flush=True)
     for part in parts:
         start = time.monotonic()
-        report = await importlib.import_module(f"benchmarks.{part}").run(rig)
+        try:
+            report = await importlib.import_module(f"benchmarks.{part}").run(rig)
+        except pytest.skip.Exception as missing:
+            sys.exit(f"The part {part} {missing}")
         markdown = "\n\n".join([f"## {part}", *report.blocks.values()])
         print(f"\n{markdown}", flush=True)
         print(f"\n({part} took {time.monotonic() - start:.0f} s)", file=sys.stderr)

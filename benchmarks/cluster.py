@@ -1,6 +1,5 @@
 """The delay and the CPU that PostgreSQL and Temporal add to a run."""
 
-import sys
 import tempfile
 from contextlib import AsyncExitStack
 from functools import partial
@@ -8,8 +7,6 @@ from itertools import cycle
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
-
-import pytest
 
 from benchmarks.caller import Senate
 from benchmarks.cpu import Load
@@ -54,16 +51,14 @@ async def run(rig: Rig) -> Report:
 
 async def _set_up(rig: Rig, stack: AsyncExitStack) -> dict[str, Setup]:
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="senate-bench-")))
-    try:
-        postgres = stack.enter_context(Postgres(fsync=True))
-        temporal = stack.enter_context(Temporal(folder))
-    except pytest.skip.Exception as missing:
-        sys.exit(f"This part {missing}")
+    postgres = stack.enter_context(Postgres(fsync=True))
+    temporal = stack.enter_context(Temporal(folder))
     provider = await stack.enter_async_context(stand_in())
     paces = {"burst": provider.paced(0), "paced": provider.paced(20)}
 
     async def start(count: int, store: str | None, **tables: dict) -> Setup:
-        serve = partial(Rig(store, rig.quick).senate, provider, providers=paces, **tables)
+        sharing = Rig(rig.quick, store and (lambda: store))
+        serve = partial(sharing.senate, provider, providers=paces, **tables)
         servers = [await stack.enter_async_context(serve()) for _ in range(count)]
         pids = {
             "Senate": [server.pid for server in servers],

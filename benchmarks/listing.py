@@ -56,6 +56,7 @@ async def _time_queries(senate: Senate, stored: int) -> dict[str, float]:
     queries = {
         "First page": partial(timed, PAGE),
         "Middle page": partial(timed, PAGE, page_token=token),
+        "Common label": partial(timed, PAGE, labels=COMMON),
         "Rare label": partial(timed, 1, labels=RARE),
         "Rare state": partial(timed, 0, state=pb.RUN_STATE_QUEUED),
         "Common label, rare label": partial(timed, 1, labels=COMMON | RARE),

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,8 +36,9 @@ class Model(Protocol):
 
 @dataclass(frozen=True)
 class Rig:
-    store: str | None
     quick: bool
+    # Gives the location of each server's store. By default it is a fresh SQLite file.
+    store: Callable[[], str] | None = None
 
     @property
     def repeats(self) -> int:
@@ -48,9 +49,10 @@ class Rig:
 
     @asynccontextmanager
     async def senate(self, model: Model, **tables: dict) -> AsyncIterator[Senate]:
-        """`senate serve` at default settings, on a fresh SQLite file unless a store is given."""
+        """`senate serve` at default settings."""
         with tempfile.TemporaryDirectory(prefix="senate-bench-") as folder:
-            document = settings(model, self.store or f"{folder}/senate.db", **tables)
+            store = self.store() if self.store else f"{folder}/senate.db"
+            document = settings(model, store, **tables)
             with ServerProcess(Path(folder), document, OFFLINE) as server:
                 async with grpc.aio.insecure_channel(server.caller.address) as channel:
                     yield Senate(server, channel)

@@ -20,6 +20,18 @@ async def obey(order):
     return outcome
 
 
+async def absorbing(child):
+    with contextlib.suppress(NodeError):
+        await child
+
+
+async def cancel(scope, seconds, turns):
+    await asyncio.sleep(seconds)
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    scope.cancel()
+
+
 def test_results_are_in_the_order_of_the_items():
     assert simulate(concurrently(obey, [(3, "a"), (1, "b"), (2, "c")])) == ["a", "b", "c"]
 
@@ -77,10 +89,6 @@ def test_nothing_goes_on_after_a_cancel(seed):
         finally:
             running -= 1
 
-    async def absorbing(child):
-        with contextlib.suppress(NodeError):
-            await child
-
     async def step(depth):
         if depth:
             await concurrently(node, [depth - 1] * chance.randint(1, 3))
@@ -89,20 +97,15 @@ def test_nothing_goes_on_after_a_cancel(seed):
             begun_late.append(now())
         await obey((chance.randint(0, 2), chance.choice([None, NodeError(0, "failed")])))
 
-    async def cancel(seconds):
-        await asyncio.sleep(seconds)
-        for _ in range(chance.randint(0, 6)):
-            await asyncio.sleep(0)
-        work.cancel()
-
     async def keep_going(_):
         while True:
             await absorbing(node(2))
 
     async def main():
         nonlocal work
-        cancelling = asyncio.create_task(cancel(seconds := chance.randint(1, 4)))
+        seconds = chance.randint(1, 4)
         with anyio.CancelScope() as work:
+            cancelling = asyncio.create_task(cancel(work, seconds, chance.randint(0, 6)))
             await concurrently(keep_going, range(2))
         await cancelling
         assert (now(), running, begun_late) == (seconds, 0, [])
