@@ -20,8 +20,19 @@ VOTERS = numbered(21)
 # The more choices, the more rarely wrong voters agree. The last stands for an open question.
 CHOICES = (2, 4, 100)
 LEAST_ACCURACY, MOST_ACCURACY = 0.6, 0.97
-# The least saving in calls, and the most winners changed in a hundred.
-TARGETS = {"SETTLED": (1.5, 0), "CONFIDENT": (3, 2)}
+# By title: the vote's fields, the least saving in calls, and the most winners changed in a hundred.
+RULES = {
+    "`SETTLED`": ({"early_stop": "EARLY_STOP_SETTLED"}, 1.5, 0),
+    "`CONFIDENT`": ({"early_stop": "EARLY_STOP_CONFIDENT"}, 3, 2),
+    "`CONFIDENT` at 0.9": ({"early_stop": "EARLY_STOP_CONFIDENT", "confidence": 0.9}, None, None),
+}
+EARLY_STOP_HEADER = [
+    "`early_stop`",
+    "Voters differ: fewer calls",
+    "winners changed",
+    "Questions differ: fewer calls",
+    "winners changed",
+]
 
 CHARS_PER_TOKEN = 4
 SPEECH_TOKENS = 200
@@ -33,8 +44,8 @@ async def run(rig: Rig) -> Report:
         claude = {"transport": "anthropic", "base_url": model.origin}
         async with rig.senate(model, providers={"claude": claude}) as senate:
             stops = [
-                await _early_stop(senate, model, rule, choices, rig.size(QUESTIONS))
-                for rule in TARGETS
+                await _early_stop_row(senate, model, rule, choices, rig.size(QUESTIONS))
+                for rule in RULES
                 for choices in map(numbered, CHOICES)
             ]
             windows = [await _window(senate, model, rounds) for rounds in (3, 10)]
@@ -48,9 +59,7 @@ async def run(rig: Rig) -> Report:
             ]
     return Report(
         {
-            "early-stop": table(
-                ["`early_stop`", "Calls per vote", "Fewer calls", "Winners changed"], stops
-            ),
+            "early-stop": table(EARLY_STOP_HEADER, stops),
             "window": table(["Input tokens", "No window", f"Window {WINDOW}", "Fewer"], windows),
             "prefixes": table(
                 ["Share of input", "Repeats an earlier prefix", "Under an Anthropic cache mark"],
@@ -60,35 +69,51 @@ async def run(rig: Rig) -> Report:
     )
 
 
-def _ballots(question: str, choices: list[str]) -> dict[str, str]:
-    """Each question has its own difficulty. Voters err independently, on any wrong choice."""
+def _ballots(question: str, choices: list[str], by_voter: bool) -> dict[str, str]:
+    """Each voter has its own accuracy, or else each question. They err on any wrong choice."""
     chance = random.Random(question)
-    accuracy = chance.uniform(LEAST_ACCURACY, MOST_ACCURACY)
+    accuracies = [chance.uniform(LEAST_ACCURACY, MOST_ACCURACY)] * len(VOTERS)
+    if by_voter:
+        step = (MOST_ACCURACY - LEAST_ACCURACY) / (len(VOTERS) - 1)
+        accuracies = [LEAST_ACCURACY + at * step for at in range(len(VOTERS))]
+        chance.shuffle(accuracies)  # Callers do not know whom to declare first.
     right, *wrong = chance.sample(choices, len(choices))
-    return {name: right if chance.random() < accuracy else chance.choice(wrong) for name in VOTERS}
+    return {
+        name: right if chance.random() < accuracy else chance.choice(wrong)
+        for name, accuracy in zip(VOTERS, accuracies, strict=True)
+    }
 
 
-async def _early_stop(
+async def _early_stop_row(
     senate: Senate, model: ScriptedModel, rule: str, choices: list[str], count: int
 ) -> list[Cell]:
-    ballots = {question: _ballots(question, choices) for question in numbered(count)}
+    fields, least_saving, most_changed = RULES[rule]
+    vote = flows.voting(*VOTERS, choices=choices, **fields)
+    row: list[Cell] = [f"{rule}, {len(choices)} choices"]
+    for by_voter in (True, False):
+        ballots = {question: _ballots(question, choices, by_voter) for question in numbered(count)}
+        calls, changed = await _hold_votes(senate, model, vote, ballots)
+        row.append(at_least(len(VOTERS) * count / calls, least_saving, "x"))
+        row.append(at_most(100 * changed / count, most_changed, "%"))
+    return row
+
+
+async def _hold_votes(
+    senate: Senate, model: ScriptedModel, vote: pb.Node, ballots: dict[str, dict[str, str]]
+) -> tuple[int, int]:
+    """Gives the model calls, and how many winners differ from those of all the ballots."""
     model.reset(lambda request: ballots[request.text.split()[0]][flows.who(request)])
-    vote = flows.voting(*VOTERS, choices=choices, early_stop=f"EARLY_STOP_{rule}")
     run = await senate.execute(flows.batch(vote, max_concurrency=16), inputs=ballots)
-    assert (run.output.batch.succeeded, run.usage.model_calls) == (count, len(model.requests))
+    assert (run.output.batch.succeeded, run.usage.model_calls) == (
+        len(ballots),
+        len(model.requests),
+    )
 
     changed = 0
     for item, cast in zip(await senate.items(run.id), ballots.values(), strict=True):
         tally = Counter(cast.values())
         changed += item.output.vote.winner != max(sorted(tally), key=tally.get)
-    calls = run.usage.model_calls / count
-    saving, most_changed = TARGETS[rule]
-    return [
-        f"`{rule}`, {len(choices)} choices",
-        calls,
-        at_least(len(VOTERS) / calls, saving, "x"),
-        at_most(100 * changed / count, most_changed, "%"),
-    ]
+    return run.usage.model_calls, changed
 
 
 def _speak(request: Request) -> Reply:
