@@ -1,7 +1,9 @@
 import json
 
+import psutil
 import pytest
 
+from senate.engine.sandbox import WORKERS
 from tests.support.flows import agent, batch, echo, loop, parallel, sequential
 
 
@@ -48,6 +50,16 @@ def test_a_value_of_the_wrong_type_is_never_taken_as_false(senate, model):
 def test_an_expression_that_explodes_fails_its_node_and_spares_the_server(senate, expression):
     assert senate.fails(agent("a", input=expression), "x" * 100).reason == "EXPRESSION_FAILED"
     assert senate.text(agent("a", output="[text].map(t, t + t)[0]")) == "okok"
+
+
+def test_cancels_while_workers_start_leave_no_stray_process(serve_process):
+    server = serve_process()
+    in_a_worker = "[task].map(t, t + t)[0]"
+    hasty = agent("a", output=in_a_worker, limits={"timeout": {"nanos": 30_000_000}})
+    for _ in range(6):
+        server.caller.finish(server.caller.start(hasty))
+    assert server.caller.text(agent("a", output=in_a_worker)) == "xx"
+    assert len(psutil.Process(server.process.pid).children()) <= WORKERS
 
 
 def test_a_flow_that_repeats_without_ever_calling_a_model_is_stopped(senate, monkeypatch):

@@ -3,6 +3,7 @@
 The libraries bound neither time nor memory, and cannot be interrupted.
 """
 
+import asyncio
 import contextlib
 import resource
 import signal
@@ -43,9 +44,18 @@ async def violation(schema: str, text: str) -> str | None:
 
 
 async def _in_worker(function: Callable[..., T], *arguments: object) -> T:
-    anyio.to_process.current_default_process_limiter().total_tokens = WORKERS
+    """Work that has begun outlasts a cancel, as anyio would lose a worker that is starting."""
+    workers = anyio.to_process.current_default_process_limiter()
+    workers.total_tokens = WORKERS
+    await workers.acquire_on_behalf_of(turn := object())
+    work = asyncio.create_task(
+        anyio.to_process.run_sync(
+            _limited, function, *arguments, cancellable=True, limiter=anyio.CapacityLimiter(1)
+        )
+    )
+    work.add_done_callback(lambda _: workers.release_on_behalf_of(turn))
     try:
-        return await anyio.to_process.run_sync(_limited, function, *arguments, cancellable=True)
+        return await asyncio.shield(work)
     except (anyio.BrokenWorkerProcess, RecursionError):
         raise MemoryError from None
 
