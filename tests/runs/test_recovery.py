@@ -2,6 +2,7 @@
 
 import resource
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -155,3 +156,18 @@ def test_a_full_disk_fails_loudly_stops_the_spending_and_loses_nothing(serve_pro
     eventually(lambda: senate.get(run.id).state == pb.RUN_STATE_SUCCEEDED)
     events = server.crash_and_restart().events(run.id)
     assert len(only(events, "model_call_finished")) == len(model.requests) == 40
+
+
+def test_a_timeout_that_passed_during_a_stop_ends_the_nodes_below_it(serve_process, model):
+    model.script = by_name(a=hang, b=hang)
+    slow = parallel("a", "b", name="slow", limits={"timeout": {"seconds": 2}})
+    server = serve_process()
+    run_id = server.caller.start(parallel(slow, "c", min_successes=1))
+    eventually(lambda: len(model.requests) == 3)
+    server.stop(signal.SIGTERM)
+    time.sleep(2)
+    events = server.start().events(run_id)
+    assert events[-1].run_finished.run.state == pb.RUN_STATE_SUCCEEDED
+    ended = [event.path for event in only(events, "node_finished")]
+    assert sorted(ended) == sorted(event.path for event in only(events, "node_started"))
+    assert ended[-2:] == ["parallel/slow", "parallel"]

@@ -11,6 +11,7 @@ import msgspec
 from senate import v1 as pb
 from senate.config import Config
 from senate.engine.replay import Replay
+from senate.engine.tally import Tally
 from senate.errors import NodeError
 from senate.flow.tree import is_within
 from senate.models.gateway import Models
@@ -84,8 +85,16 @@ class RunContext(msgspec.Struct):
         """A model call ended, a node was replayed, or a root batch took its next input."""
         self._nodes_at_last_progress = self._nodes
 
-    def end_inherited_waits(self, path: str) -> None:
-        """A node can fail before its replay reaches them, as when its timeout has passed."""
+    def end_inherited_work(self, path: str, usage: Tally) -> None:
+        """End the nodes and waits that an earlier execution left open within a failed node.
+
+        It can fail before its replay reaches them, as when its timeout has passed.
+        """
+        for left in self.replay.take_open_nodes(path):
+            error = NodeError(pb.ERROR_REASON_CANCELLED, "cancelled", left).to_proto()
+            used = usage if left == path else self.replay.take_usage(left)
+            finished = pb.NodeFinished(error=error, usage=used.to_usage())
+            self.journal.emit(pb.Event(path=left, node_finished=finished))
         for call in list(self.replay.inherited_waits.values()):
             if is_within(call.path, path):
                 del self.replay.inherited_waits[call.call_id]

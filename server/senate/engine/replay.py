@@ -9,6 +9,7 @@ import msgspec
 from senate import v1 as pb
 from senate.engine.tally import Tally
 from senate.flow.limits import replaced
+from senate.flow.tree import is_within
 
 
 def digest(text: str) -> int:
@@ -32,6 +33,10 @@ class NodeRecord(msgspec.Struct):
     # By turn: a ModelCallFinished. As bytes, since a message would keep its whole page alive.
     replies: dict[int, bytes] = {}
 
+    @property
+    def is_open(self) -> bool:
+        return bool(self.start_time) and self.output_digest is None and self.failure is None
+
 
 class CallRecord(msgspec.Struct):
     started: bool = False
@@ -50,6 +55,8 @@ class Replay:
         # By call id: the calls that an earlier execution left waiting, until this one reaches them.
         self.inherited_waits: dict[str, pb.WaitingCall] = {}
         self._nodes: dict[str, NodeRecord] = {}
+        # Found once, as a large log has few of them and many nodes may ask.
+        self._open_paths: list[str] | None = None
         self._calls: dict[str, CallRecord] = defaultdict(CallRecord)
         self._usage: dict[str, Tally] = defaultdict(Tally)
 
@@ -64,13 +71,12 @@ class Replay:
         """All that was paid for at and below a path."""
         return self._usage.pop(path, None) or Tally()
 
-    def take_open_nodes(self) -> list[str]:
+    def take_open_nodes(self, ancestor: str) -> list[str]:
         """The paths that began and never ended, and that no replay has reached. Children first."""
-        paths = [
-            path
-            for path, record in self._nodes.items()
-            if record.start_time and record.output_digest is None and record.failure is None
-        ]
+        if self._open_paths is None:
+            self._open_paths = [path for path, record in self._nodes.items() if record.is_open]
+        self._open_paths = [path for path in self._open_paths if path in self._nodes]
+        paths = [path for path in self._open_paths if is_within(path, ancestor)]
         for path in paths:
             del self._nodes[path]
         return sorted(paths, reverse=True)

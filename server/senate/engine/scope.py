@@ -267,7 +267,7 @@ class Scope:
         self.usage.write(finished.usage)
         if isinstance(outcome, NodeError):
             finished.error.CopyFrom(outcome.to_proto())
-            self.context.end_inherited_waits(self.path)
+            self.context.end_inherited_work(self.path, self.usage)
         else:
             finished.output.CopyFrom(outcome)
         self.context.journal.emit(event)

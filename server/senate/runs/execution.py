@@ -8,6 +8,7 @@ from senate import v1 as pb
 from senate.engine.context import RunContext, Services
 from senate.engine.replay import Replay
 from senate.engine.root import callers_limits, root_scope
+from senate.engine.tally import Tally
 from senate.errors import FencedError, NodeError
 from senate.flow.outputs import outputs_to_keep
 from senate.fork import Fork
@@ -131,7 +132,7 @@ class Execution:
             summary.state = pb.RUN_STATE_CANCELLED if cancelled else pb.RUN_STATE_FAILED
             summary.error.CopyFrom(ending.to_proto())
             self.journal.attach(calls.end_all_waits(self.run.id))
-            self._end_open_nodes()
+            self._context.end_inherited_work(self._context.root_path, Tally.of(summary.usage))
         else:
             summary.state = pb.RUN_STATE_SUCCEEDED
         event = pb.Event()
@@ -140,15 +141,3 @@ class Execution:
         if isinstance(ending, pb.Output):
             self.outcome.output.CopyFrom(ending)
         self.journal.emit(event)
-
-    def _end_open_nodes(self) -> None:
-        """Those that an earlier execution began, if the run ends before its replay reaches them."""
-        replay = self._context.replay
-        for path in replay.take_open_nodes():
-            error = NodeError(pb.ERROR_REASON_CANCELLED, "cancelled", path).to_proto()
-            finished = pb.NodeFinished(error=error)
-            if path == self._context.root_path:
-                finished.usage.CopyFrom(self.run.summary.usage)
-            else:
-                replay.take_usage(path).write(finished.usage)
-            self.journal.emit(pb.Event(path=path, node_finished=finished))

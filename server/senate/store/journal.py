@@ -164,7 +164,7 @@ class Journal:
             self._stop_timer()
 
     def close(self) -> None:
-        """Drop what has not begun to commit."""
+        """End `keep_writing`, and drop what has not begun to commit."""
         self._closed = True
         self._due.ring()
 
