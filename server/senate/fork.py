@@ -35,7 +35,7 @@ class Fork:
     """The block ends once every branch has. An error or a cancel first cancels them all.
 
     A branch's error does not interrupt the block itself. Cancels reach a branch as asyncio's do:
-    anyio's shields and deadlines above the fork are not seen inside it.
+    even before its first line, and through anyio's shields. It sees no deadline above the fork.
     """
 
     def __init__(self) -> None:
@@ -52,7 +52,7 @@ class Fork:
 
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
         if error is None and self._branches and not self._stopping:
-            self._joined = _Joined(self._stop)
+            self._joined = _Joined(self._cancel_once)
             try:
                 await self._joined
             except asyncio.CancelledError as cancel:
@@ -81,22 +81,22 @@ class Fork:
             error = None if self._stopping else RuntimeError("a branch was cancelled by mistake")
         if error is not None:
             self._errors.append(error)
-            self._stop()
+            self._cancel_once()
         if (error or not self._branches) and self._joined and not self._joined.done():
             self._joined.set_result(None)
 
-    def _stop(self) -> None:
+    def _cancel_once(self) -> None:
         if not self._stopping:
-            self._stopping = True
             self._cancel_branches()
 
     def _cancel_branches(self) -> None:
+        self._stopping = True
         for branch in self._branches:
             branch.cancel()
 
     async def _wind_up(self, own: BaseException | None) -> BaseException:
         """Wait for the branches to stop, and give the error to raise."""
-        self._stop()
+        self._cancel_once()
         cancel = own if isinstance(own, asyncio.CancelledError) else None
         with anyio.CancelScope(shield=True):
             while self._branches:

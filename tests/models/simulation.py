@@ -91,6 +91,7 @@ class SimulatedProvider(Connection):
         self._route = Route(self, "m")
         self._random = random.Random(0)
         self.starts = []
+        self.always_refused = set()
         self.refusals = self.in_flight = self.most_in_flight = 0
 
     async def transport(self):
@@ -102,7 +103,7 @@ class SimulatedProvider(Connection):
     async def send(self, request, emit):
         trip = min(self._latency / 100, 0.05)
         await asyncio.sleep(trip * self._random.uniform(0.9, 1.1))
-        if wait := self.quota(self.in_flight):
+        if wait := self.quota(self.in_flight) or request.prompt.owner in self.always_refused:
             self.refusals += 1
             await asyncio.sleep(trip)
             raise http_failure(
@@ -117,9 +118,9 @@ class SimulatedProvider(Connection):
             self.in_flight -= 1
         emit(Chunk(text="ok", tokens=Tokens(60, 40), finish="stop"))
 
-    async def ask(self, owner="", **fields):
+    async def ask(self, owner="", has_fallback=False, **fields):
         prompt = Prompt("", [user("x" * 236)], owner=owner, **fields)
-        outcome = await self._route.call(prompt, RecordingMeter(), has_fallback=False)
+        outcome = await self._route.call(prompt, RecordingMeter(), has_fallback=has_fallback)
         return isinstance(outcome, Reply)
 
     async def batch(self, items, concurrency, **fields):

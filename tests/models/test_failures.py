@@ -1,6 +1,7 @@
 """Errors, retries, fallbacks, stalls and cancellation, on every transport."""
 
 import asyncio
+import contextlib
 import email.utils
 import logging
 import socket
@@ -211,6 +212,18 @@ async def test_keepalives_are_not_progress(server, connect, way):
     caller = await connect(idle_timeout_seconds=0.3, max_retries=0)
     assert "idle_timeout_seconds" in await caller.fail(UNAVAILABLE, stream=True)
     await until(lambda: server.in_flight == 0)
+
+
+async def test_a_stalled_reply_is_cut_even_if_a_library_swallows_the_cancel(connect, monkeypatch):
+    async def stubborn(*_):
+        with contextlib.suppress(asyncio.CancelledError):
+            await forever()
+        await forever()
+
+    monkeypatch.setattr("senate.models.wire.http.Poster.post", stubborn)
+    caller = await connect(reply_timeout_seconds=0.05, max_retries=0)
+    assert "no progress" in await caller.fail(UNAVAILABLE)
+    assert asyncio.current_task().cancelling() == 0
 
 
 async def test_each_reply_has_its_own_time_to_stall(server, connect):

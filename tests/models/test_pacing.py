@@ -103,6 +103,44 @@ def test_429s_that_come_at_any_load_do_not_choke_a_batch(share):
     assert simulate(timed_batch(provider, ITEMS, concurrency=64)) < 1.2 * ITEMS / 64
 
 
+def test_calls_that_are_always_refused_do_not_slow_the_others():
+    async def main():
+        await provider.batch(5, 5)
+        hopeless = asyncio.gather(*(provider.ask("too large") for _ in range(10)))
+        seconds = await timed_batch(provider, 500, concurrency=5)
+        assert not any(await hopeless)
+        return seconds
+
+    provider = SimulatedProvider(spread=0.3)
+    provider.always_refused.add("too large")
+    assert simulate(main()) < 150
+
+
+def test_a_lone_429s_retry_after_holds_up_no_other_call():
+    chance = random.Random(0)
+    provider = SimulatedProvider(lambda _: 10 * (chance.random() < 0.02), spread=0.3, tells=True)
+    assert simulate(timed_batch(provider, ITEMS, concurrency=20)) < 1.3 * ITEMS / 20
+
+
+def test_one_long_call_does_not_keep_another_from_its_fallback():
+    async def main():
+        long = asyncio.create_task(provider.ask())
+        await asyncio.sleep(1)
+        assert not await provider.ask(has_fallback=True)
+        seconds = now()
+        await long
+        return seconds
+
+    provider = SimulatedProvider(slots(1), latency=300)
+    assert simulate(main()) < 10
+
+
+def test_a_wide_gap_closes_soon_after_the_quota_goes():
+    narrow = bucket(rate=0.1, burst=1)
+    provider = SimulatedProvider(lambda in_flight: narrow(in_flight) if now() < 1200 else 0)
+    assert simulate(timed_batch(provider, ITEMS, concurrency=64)) < 1200 + 400
+
+
 def test_a_batch_speeds_up_when_the_quota_goes():
     narrow = slots(2)
     provider = SimulatedProvider(lambda in_flight: narrow(in_flight) if now() < 50 else 0)

@@ -42,15 +42,15 @@ class Retries:
         self._has_fallback = has_fallback
         self._answers_seen = throttle.answers
         self._retries = 0
-        self._turns_missed = self._refusals = 0
+        self._turns_missed = self.refusals = 0
         # The latest wait may end once the model has answered a call that was sent during it.
         self.may_return_early = False
 
     def wait(self, failure: ProviderError) -> float | None:
         """Seconds to wait before the next try, or None to give this model up."""
         limited = failure.reason == pb.ERROR_REASON_PROVIDER_RATE_LIMITED
-        self._refusals += limited
-        self.may_return_early = limited and self._refusals <= _MOST_EARLY_RETURNS
+        self.refusals += limited
+        self.may_return_early = limited and self.refusals <= _MOST_EARLY_RETURNS
         if not (limited or failure.reason == pb.ERROR_REASON_PROVIDER_UNAVAILABLE):
             return None
         if not self._settings.max_retries or (failure.retry_after or 0) > _LONGEST_RETRY_AFTER:
@@ -71,7 +71,7 @@ class Retries:
     def _is_quota_at_work(self, failure: ProviderError) -> bool:
         throttle = self._throttle
         seen, self._answers_seen = self._answers_seen, throttle.answers
-        if throttle.answers > seen or throttle.is_serving:
+        if throttle.answers > seen or (throttle.is_serving and not self._has_fallback):
             return True
         # With no word of how long to wait, sit out the minute unless there is somewhere else to go.
         return (

@@ -43,7 +43,7 @@ class Route:
         with self._lane:
             while True:
                 await meter.reserve(self.name, most)
-                used, outcome, seconds = await self._try(request, meter, expected)
+                used, outcome, seconds = await self._try(request, meter, expected, retries.refusals)
                 if isinstance(outcome, Reply):
                     meter.settle(used, outcome)
                     if request.avoid is not avoid:
@@ -62,7 +62,7 @@ class Route:
                 await (self._lane.sit_out(wait) if retries.may_return_early else sleep(wait))
 
     async def _try(
-        self, request: Request, meter: Meter, expected_tokens: int
+        self, request: Request, meter: Meter, expected_tokens: int, refusals: int
     ) -> tuple[pb.Usage, Reply | ProviderError, float]:
         """Also returns the seconds since it was sent. It settles the meter only if it raises."""
         pacer = self._connection.pacer
@@ -72,6 +72,7 @@ class Route:
             transport = await self._connection.transport()
             await transport.prepare(self._model)
             slot = await pacer.acquire(self._lane, request.prompt.owner, expected_tokens)
+            slot.ticket.refusals = refusals
             await meter.start()
             assembly, sent = Assembly(request, meter), time.monotonic()
             await self._send(transport, request, assembly)

@@ -22,14 +22,18 @@ from senate.models.spacing import Spacing
 # A quota counted by the minute has renewed by then. Longer silence is an outage, not a quota.
 QUOTA_PERIOD = 65.0
 # A pause is this share of the wait so far, so that little of the quota lies unused. It doubles
-# while it is under this share of a recent long wait, whose memory fades with each later one.
+# while it is under the same share of a recent long wait.
 _PATIENCE = 0.1
-_FIRST_LONG_WAIT, _MEMORY = 0.5, 0.9
+_FIRST_LONG_WAIT = 0.5
+# What remains of a long wait with each shorter one that follows.
+_MEMORY = 0.9
 _SHORTEST_PAUSE_IN_GAPS = 1 / 16
 LONGEST_PAUSE = 4.0
-# A probe has passed after this many times as long as a 429 took. An older ceiling asks for more,
-# since a probe may only have taken the place of a call that was ending.
-_FEWEST_TRIPS, _MOST_TRIPS, _LAG = 1.5, 4, 0.02
+# A probe has passed once it has been out for some trips, each as long as the last 429 took. An
+# older ceiling asks for more, as a probe may only have taken the place of a call that was ending.
+_FEWEST_TRIPS, _MOST_TRIPS = 1.5, 4
+# Seconds on top of the most trips, for calls that end together and are replaced one by one.
+_LAG = 0.02
 
 
 class Ticket(msgspec.Struct):
@@ -38,13 +42,15 @@ class Ticket(msgspec.Struct):
     number: int
     time: float
     gap: float
+    # How often its call has been refused before.
+    refusals: int = 0
 
 
 class Throttle:
     def __init__(self) -> None:
         self.answers = 0
         self.answer_time = -math.inf
-        # At the latest 429, an older try was still open, so the model serves us.
+        # At the latest 429, a much older try was still open, and so had probably been accepted.
         self.is_serving = False
         self._tries = 0
         # By number, oldest first: when each try that is in flight started.
@@ -82,7 +88,7 @@ class Throttle:
                 self._ceiling, self._probing = math.inf, False
             elif not self._probing and len(self._open) >= self._ceiling:
                 self._probing, self._probe_time = True, now + self._probe_seconds
-            self._spacing.started(now)
+            self._spacing.started(now, now - self._refusal_time)
             gap = self._spacing.gap
         self._tries += 1
         self._open[self._tries] = now
@@ -105,17 +111,18 @@ class Throttle:
         if self._spacing is None:
             self._spacing = Spacing()
             self._since = self._refusal_time = now
-        self._spacing.refused(was_latest=ticket.number == self._tries)
+        self._spacing.refused(was_latest=ticket.number == self._tries, before=ticket.refusals)
         if ticket.time < self._refusal_time:
             # It was sent before the last 429 came, and is part of the same overshoot.
             self._ceiling = min(self._ceiling, len(self._open))
             self._spacing.widen(ticket.gap)
         else:
-            self._judge(now, self._spacing, accepted=ticket.number - self._last_refused - 1)
+            self._judge(now, self._spacing, ticket)
         self._last_refused = max(self._last_refused, ticket.number)
         self._plan_probe(now, self._spacing.gap, trip, retry_after or 0)
 
-    def _judge(self, now: float, spacing: Spacing, accepted: int) -> None:
+    def _judge(self, now: float, spacing: Spacing, ticket: Ticket) -> None:
+        accepted = ticket.number - self._last_refused - 1
         ceiling_stands = self._probing and self._ceiling > 0
         if accepted > 0 and not ceiling_stands:
             wait, self._since = self._refusal_time - self._since, now
@@ -132,8 +139,11 @@ class Throttle:
         pause = max(age * _PATIENCE, min(age, self._long_wait * _PATIENCE))
         # Under a ceiling, calls go on during the pause.
         pause = min(pause, QUOTA_PERIOD if self._ceiling else LONGEST_PAUSE)
-        # Retry-After is rounded up to a second, which may be the quota's whole period.
-        pause = max(pause, gap * _SHORTEST_PAUSE_IN_GAPS, min(retry_after, QUOTA_PERIOD) - 1)
+        pause = max(pause, gap * _SHORTEST_PAUSE_IN_GAPS)
+        # A lone 429 may concern its call alone. Retry-After is rounded up to a second, which may be
+        # the quota's whole period.
+        if age:
+            pause = max(pause, min(retry_after, QUOTA_PERIOD) - 1)
         self._probing, self._probe_time = False, now + pause
         proof = max(pause if self._ceiling else 0, trip * _FEWEST_TRIPS)
         # Most lone 429s are near misses, and waiting to see how the probe fares would waste starts.

@@ -4,10 +4,11 @@ import asyncio
 import math
 import time
 
+from senate.fork import CANCEL_AGAIN_SECONDS
 from senate.models.assembly import Assembly
 from senate.models.failures import BrokenReplyError
 
-# Each look is at every try, so when thousands stall together they are cut in groups.
+# Each check scans all open tries, so when thousands stall together they are cut in groups.
 _SHORTEST_NAP = 0.05
 
 
@@ -36,7 +37,6 @@ class Watchdog:
     def _look(self) -> None:
         now, self._due = time.monotonic(), math.inf
         for watch in [watch for watch in self._watches if watch.deadline <= now]:
-            self._watches.remove(watch)
             watch.interrupt()
         if self._watches:
             self._look_at(min(watch.deadline for watch in self._watches))
@@ -48,31 +48,35 @@ class Watch:
     `setting` is the name under which the operator can raise that time.
     """
 
-    __slots__ = ("_assembly", "_cancels", "_seconds", "_setting", "_stalled", "_task", "_watchdog")
-
-    def __init__(self, watchdog: Watchdog, assembly: Assembly, seconds: float, setting: str):
+    def __init__(
+        self, watchdog: Watchdog, assembly: Assembly, seconds: float, setting: str
+    ) -> None:
         task = asyncio.current_task()
         assert task is not None
-        self._task, self._cancels = task, task.cancelling()
+        self._task, self._earlier_cancels = task, task.cancelling()
         self._watchdog, self._assembly = watchdog, assembly
         self._seconds, self._setting = seconds, setting
-        self._stalled = False
+        self._own_cancels = 0
+        self._cancel_again_time = 0.0
 
     @property
     def deadline(self) -> float:
-        return self._assembly.progress_time + self._seconds
+        return max(self._assembly.progress_time + self._seconds, self._cancel_again_time)
 
     def interrupt(self) -> None:
-        self._stalled = True
+        self._own_cancels += 1
+        self._cancel_again_time = time.monotonic() + CANCEL_AGAIN_SECONDS
         self._task.cancel()
 
     def __enter__(self) -> None:
         self._watchdog.add(self)
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *__: object) -> None:
         self._watchdog.discard(self)
+        for _ in range(self._own_cancels):
+            self._task.uncancel()
         # Anyone else's cancel must go on its way.
-        only_ours = self._stalled and self._task.uncancel() <= self._cancels
+        only_ours = self._own_cancels and self._task.cancelling() <= self._earlier_cancels
         if only_ours and kind is asyncio.CancelledError:
             raise BrokenReplyError(
                 f"the reply made no progress for {self._seconds:g} s",
