@@ -93,7 +93,9 @@ def test_garbage_parses_the_same_however_it_is_split(pieces, fractions):
 )
 def test_any_reply_survives_any_split(wire, reader, text, reasoning, calls, size, fractions):
     stream = b"".join(wire.stream(Reply(text, calls, chunk_chars=size, reasoning=reasoning)))
-    assembly, heard = assemble(reader().read_event, parse(split(stream, fractions)))
+    assembly, heard = assemble(
+        reader().read_events, split(parse(split(stream, fractions)), fractions)
+    )
     reply = assembly.reply()
     assert (reply.message.text, heard.text, heard.reasoning) == (text, text, reasoning)
     assert calls_in(reply) == calls
@@ -149,9 +151,10 @@ def test_a_mangled_reply_is_an_answer_or_a_named_failure(wire, reader, stream, d
         events = [wire.whole(scripted)]
     for at in data.draw(st.lists(st.integers(0, len(events) - 1), min_size=1, max_size=3)):
         events[at] = mutate(data, events[at])
-    read = reader().read_event if stream else reader().read_whole
+    read = reader().read_events if stream else reader().read_whole
+    bodies = [json.dumps(event).encode() for event in events]
     try:
-        assembly, _ = assemble(read, [json.dumps(event).encode() for event in events])
+        assembly, _ = assemble(read, [bodies] if stream else bodies)
         assert assembly.usage().input_tokens >= 0
         message = assembly.reply().message
     except ProviderError as failure:

@@ -22,7 +22,7 @@ from senate.models.failures import (
 from senate.models.providers import Endpoint
 from senate.models.seam import Chunk, Emit, Json, Request, Transport
 from senate.models.wire import cache_marks
-from senate.models.wire.chat_reply import Completion, read_completion
+from senate.models.wire.chat_reply import Completion, read_completions
 from senate.models.wire.chat_request import chat_body
 
 _UNLIMITED = str(1 << 30)
@@ -167,7 +167,7 @@ def _emit(response: Any, emit: Emit, *, is_over: bool) -> None:
         fields = response.model_dump(
             include={"choices", "usage"}, exclude_none=True, warnings=False
         )
-        read_completion(msgspec.convert(fields, Completion, strict=False), chunk)
+        read_completions([msgspec.convert(fields, Completion, strict=False)], chunk)
         for choice in fields["choices"][:1]:
             _keep_signatures(choice.get("delta") or choice.get("message") or {}, chunk)
     except msgspec.ValidationError as error:

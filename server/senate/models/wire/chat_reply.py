@@ -1,5 +1,6 @@
 """A reply in the shape of OpenAI's Chat Completions, with the variations that servers add."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -71,7 +72,8 @@ class Completion(msgspec.Struct, gc=False):
     message: Any = None
 
 
-_decode = Decoder(Completion).decode
+_DECODER = Decoder(Completion)
+_DONE = b"[DONE]"
 
 
 class ChatReader:
@@ -80,42 +82,43 @@ class ChatReader:
     def __init__(self) -> None:
         self.done = False
 
-    def read_event(self, data: bytes, chunk: Chunk) -> None:
-        if data == b"[DONE]":
-            self.done = True
+    def read_events(self, events: list[bytes], chunk: Chunk) -> None:
+        self.done = _DONE in events
+        if self.done:
+            events = events[: events.index(_DONE)]
+        read_completions(_DECODER.decode_all(events), chunk)
+        if self.done:
             chunk.finish = chunk.finish or "stop"
-        elif not self.done:
-            read_completion(_decode(data), chunk)
 
     def read_whole(self, body: bytes, chunk: Chunk) -> None:
-        completion = _decode(body)
-        read_completion(completion, chunk)
+        completion = _DECODER.decode(body)
+        read_completions([completion], chunk)
         if not completion.choices:
             raise unreadable(body)
         chunk.finish = chunk.finish or "stop"
 
 
-def read_completion(completion: Completion, chunk: Chunk) -> None:
-    if completion.usage:
-        chunk.tokens = _tokens(completion.usage) or chunk.tokens
-    if completion.error:
-        raise reported_failure(completion.error)
-    if not completion.choices:
-        if completion.message:
+def read_completions(completions: Iterable[Completion], chunk: Chunk) -> None:
+    for completion in completions:
+        if completion.usage:
+            chunk.tokens = _tokens(completion.usage) or chunk.tokens
+        if completion.error:
+            raise reported_failure(completion.error)
+        if completion.choices:
+            choice = completion.choices[0]
+            delta = choice.delta or choice.message or _EMPTY
+            content, delta.content = delta.content, None
+            if isinstance(content, str):
+                chunk.text += content
+            elif content:
+                _read_parts(content, chunk)
+            # Nearly every event has text alone, and one comparison shows it.
+            if delta != _EMPTY:
+                _read_rest(delta, chunk, is_whole=choice.delta is None)
+            if choice.finish_reason or choice.error:
+                _read_ending(choice, chunk)
+        elif completion.message:
             raise reported_failure(completion.message)
-        return
-    choice = completion.choices[0]
-    delta = choice.delta or choice.message or _EMPTY
-    content, delta.content = delta.content, None
-    if isinstance(content, str):
-        chunk.text += content
-    elif content:
-        _read_parts(content, chunk)
-    # Nearly every event has text alone, and one comparison shows it.
-    if delta != _EMPTY:
-        _read_rest(delta, chunk, is_whole=choice.delta is None)
-    if choice.finish_reason or choice.error:
-        _read_ending(choice, chunk)
 
 
 def _read_ending(choice: _Choice, chunk: Chunk) -> None:

@@ -1,5 +1,6 @@
 """Typed JSON decoding that is fast for what is well formed and forgiving of the rest."""
 
+from collections.abc import Iterable, Sequence
 from typing import Generic, TypeVar
 
 import msgspec
@@ -14,6 +15,13 @@ class Decoder(Generic[T]):
     def __init__(self, shape: type[T]) -> None:
         self._shape = shape
         self._strict = msgspec.json.Decoder(shape).decode
+
+    def decode_all(self, items: Sequence[bytes]) -> Iterable[T]:
+        """One that cannot be read raises only when it is reached."""
+        try:
+            return list(map(self._strict, items))
+        except (ValueError, RecursionError):
+            return map(self.decode, items)
 
     def decode(self, data: bytes) -> T:
         try:

@@ -35,7 +35,7 @@ class Reader(Protocol):
     # The wire's last event has come.
     done: bool
 
-    def read_event(self, data: bytes, chunk: Chunk) -> None: ...
+    def read_events(self, events: list[bytes], chunk: Chunk) -> None: ...
 
     def read_whole(self, body: bytes, chunk: Chunk) -> None: ...
 
@@ -124,8 +124,7 @@ async def _read_events(
             opening = None
             chunk = Chunk()
             try:
-                for event in events:
-                    reader.read_event(event, chunk)
+                reader.read_events(events, chunk)
             finally:
                 emit(chunk)
             if (chunk.text or chunk.reasoning) and not chunk.finish:

@@ -59,7 +59,7 @@ class _Event(msgspec.Struct, gc=False):
     error: Any = None
 
 
-_decode_event = Decoder(_Event).decode
+_decode_events = Decoder(_Event).decode_all
 _decode_message = Decoder(_Message).decode
 
 
@@ -71,14 +71,18 @@ class MessagesReader:
         self._block = _Block()
         self._thinking: list[str] = []
 
-    def read_event(self, data: bytes, chunk: Chunk) -> None:
-        event = _decode_event(data)
+    def read_events(self, events: list[bytes], chunk: Chunk) -> None:
+        for event in _decode_events(events):
+            if event.delta is not None and event.delta.text is not None:
+                chunk.text += event.delta.text
+            else:
+                self._read_other(event, chunk)
+
+    def _read_other(self, event: _Event, chunk: Chunk) -> None:
         delta = event.delta
-        if delta is not None and delta.text is not None:
-            chunk.text += delta.text
-        elif event.error:
+        if event.error:
             raise reported_failure(event.error)
-        elif event.type == "content_block_delta" and delta:
+        if event.type == "content_block_delta" and delta:
             self._extend(event.index, delta, chunk)
         elif event.content_block:
             self._open(event.index, event.content_block, chunk)

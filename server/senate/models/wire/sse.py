@@ -27,26 +27,31 @@ class EventParser:
         unfinished = lines.pop() if lines and not received.endswith(b"\n") else b""
         if lines and (self._line or self._is_first_line):
             lines[0] = self._finish_line(lines[0])
-        events = []
-        data = self._data
-        for line in lines:
-            if line == b"\n":
-                if data:
-                    if event := bytes(data).strip():
-                        events.append(event)
-                    data.clear()
-            elif line.startswith(b"data:"):
-                data += line[5:]
-        if unfinished or data:
+        events = self._read_lines(lines)
+        if unfinished or self._data:
             self._line += unfinished
-            if len(self._line) + len(data) > MAX_EVENT_BYTES:
+            if len(self._line) + len(self._data) > MAX_EVENT_BYTES:
                 raise too_large("one event of the reply", MAX_EVENT_BYTES)
-        return events
+        return list(filter(None, map(bytes.strip, events)))
 
     def end(self) -> list[bytes]:
         """The last event, which some servers do not follow with a blank line."""
         self._after_cr = False
         return self.feed(b"\n\n")
+
+    def _read_lines(self, lines: list[bytes]) -> list[bytes]:
+        data = self._data
+        # Most reads are whole events of one line each, and those need no gathering.
+        if not data and lines[1::2].count(b"\n") * 2 == len(lines):
+            return [line[5:] for line in lines[::2] if line[:5] == b"data:"]
+        events = []
+        for line in lines:
+            if line[:5] == b"data:":
+                data += line[5:]
+            elif data and line == b"\n":
+                events.append(bytes(data))
+                data.clear()
+        return events
 
     def _finish_line(self, ending: bytes) -> bytes:
         line = b"".join((self._line, ending))
