@@ -103,7 +103,9 @@ async def _compare(
 
     for contender in contenders.values():
         await calls(contender, WARM_UP)
-    return await medians({name: partial(trial, it) for name, it in contenders.items()}, rig.repeats)
+    trials = {name: partial(trial, it) for name, it in contenders.items()}
+    # Short trials vary more, and cost less to repeat.
+    return await medians(trials, rig.repeats * (1 if mode.pace_ms else 3))
 
 
 def _report(costs: list[dict[str, float]]) -> Report:

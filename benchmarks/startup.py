@@ -56,6 +56,9 @@ async def _recovery(rig: Rig, model: ScriptedModel, size: int) -> list[Cell]:
     def last_calls() -> int:
         return sum(flows.who(request) == "last" for request in model.requests)
 
+    def has_voted(run_id: str) -> bool:
+        return senate.server.caller.get(run_id).usage.model_calls >= len(VOTERS)
+
     def restart() -> None:
         model.reset(lambda _: forever())
         senate.server.crash_and_restart()
@@ -64,13 +67,13 @@ async def _recovery(rig: Rig, model: ScriptedModel, size: int) -> list[Cell]:
     model.reset(lambda request: forever() if flows.who(request) == "last" else REPLY)
     async with rig.senate(model) as senate:
         run_ids = [await senate.start(node) for _ in range(size)]
-        eventually(lambda: len(model.requests) >= size * (len(VOTERS) + 1))
+        # A reply that has come but is not in the log yet would be asked for again.
+        for run_id in run_ids:
+            eventually(partial(has_voted, run_id))
+        eventually(lambda: last_calls() == size)
         wait = median([await seconds(asyncio.to_thread(restart)) for _ in range(rig.repeats)])
         memory = megabytes(senate.pid)
         assert len(model.requests) == last_calls() == size
-        # A store that was given outlives this server, and the next would take the runs up.
-        for run_id in run_ids:
-            senate.server.caller.cancel(run_id)
     return [f"Until {size:,} runs go on after a crash", wait, memory]
 
 
