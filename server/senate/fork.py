@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 
 import anyio
 
-from senate.errors import SenateError, most_telling
+from senate.errors import most_telling
 from senate.strands import current_strands
 
 T = TypeVar("T")
@@ -107,10 +107,8 @@ class Fork:
                 else:
                     self._cancel_branches()
         errors = [own, *self._errors] if own and own is not cancel else self._errors
-        if cancel is None:
-            return most_telling(errors)
-        # A parent may absorb one of our own errors, and the cancel would be lost with it.
-        return next((error for error in errors if not isinstance(error, SenateError)), cancel)
+        # The cancel outranks our own errors: a parent may absorb those, and it would be lost.
+        return most_telling([*errors, cancel] if cancel else errors)
 
 
 class _Joined(asyncio.Future[None]):

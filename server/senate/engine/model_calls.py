@@ -85,7 +85,7 @@ class _Meter:
         else:
             retried = again or scope.context.suspending
             end = event.model_call_retried if retried else event.model_call_finished
-            end.error.reason, end.error.message = outcome.reason, str(outcome)
+            end.error.CopyFrom(outcome.to_proto())
             end.error.path = scope.path
         end.turn, end.model = self._turn, self._model
         end.usage.CopyFrom(used)

@@ -177,7 +177,6 @@ class Admission:
         self, commit: Coroutine[None, None, str], abandon_as: str | None = None
     ) -> str:
         """Commit and dispatch in a task of its own, so that no cancel falls between them."""
-
         waiting = True
 
         async def work() -> str:

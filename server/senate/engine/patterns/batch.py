@@ -83,9 +83,9 @@ class _Batch:
             items=page.items,
             succeeded=self._succeeded,
             failed=len(self._inputs) - self._succeeded,
+            succeeded_usage=self._usage.to_usage(),
             next_page_token=page.next_page_token,
         )
-        self._usage.write(result.succeeded_usage)
         text = "\n\n".join(text for _, text in sorted(self._texts.items()))
         return pb.Output(text=text, batch=result)
 
