@@ -63,7 +63,7 @@ def test_a_batch_finds_the_quota(quota, latency, shortest_seconds, tells):
     provider = SimulatedProvider(quota(), latency=latency, spread=0.3, tells=tells)
     seconds = simulate(timed_batch(provider, ITEMS, concurrency=64))
     assert shortest_seconds / seconds >= 0.9
-    assert provider.refusals < ITEMS * 0.7
+    assert provider.refusals < ITEMS * 0.4
 
 
 @pytest.mark.parametrize("kind", KINDS)

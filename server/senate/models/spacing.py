@@ -21,7 +21,7 @@ _AVERAGED_TRIES = 48
 # No call counts more often, so that a few which are always refused cannot slow the rest.
 _MOST_429S_OF_A_CALL = 4
 # Some 429s come at any load. While they are few, all widenings together stay within this factor.
-_MOST_DRIFT = 1.25
+_MOST_DRIFT = 1.5
 
 
 class Spacing:
