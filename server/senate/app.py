@@ -15,6 +15,7 @@ import anyio
 import uvloop
 
 from senate import v1 as pb
+from senate.beat import Beat
 from senate.concurrency import background
 from senate.config import Config
 from senate.engine.context import Services
@@ -33,6 +34,7 @@ from senate.runs.executor import Executor
 from senate.runs.following import Following
 from senate.runs.local import LocalDispatcher
 from senate.runs.retention import enforce_retention
+from senate.store.journal import BEAT_SECONDS
 from senate.store.opening import open_store, require_cluster_extra
 from senate.store.owners import Role
 from senate.store.patient import PatientDatabase
@@ -120,7 +122,8 @@ async def running(
         mcp = McpServers(config.mcp, environ, tasks)
         patterns = {kind: pattern.run for kind, pattern in PATTERNS.items()}
         patient = PatientDatabase(database)
-        executor = Executor(Services(config, patient, models, mcp, observers, patterns))
+        services = Services(config, patient, Beat(BEAT_SECONDS), models, mcp, observers, patterns)
+        executor = Executor(services)
         here = LocalDispatcher(store, executor, tasks)
         following = Following(database, executor, config.server.heartbeat_seconds)
         boards = BlackboardServicer(database, config)

@@ -9,6 +9,7 @@ import anyio.lowlevel
 import msgspec
 
 from senate import v1 as pb
+from senate.beat import Beat
 from senate.config import Config
 from senate.engine.replay import Replay
 from senate.engine.tally import Tally
@@ -34,6 +35,7 @@ class Services:
 
     config: Config
     database: Database
+    log_beat: Beat
     models: Models
     mcp: McpServers
     observers: Sequence[Observe]

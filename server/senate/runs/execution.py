@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 class Execution:
     def __init__(self, services: Services, run: StoredRun) -> None:
         self.run = run
-        self.journal = Journal(services.database, run)
+        self.journal = Journal(services.database, services.log_beat, run)
         # The run as it ended. It is committed once `journal.ended`.
         self.outcome: pb.Run | None = None
         # It has stopped, whether or not the run has ended.

@@ -9,6 +9,7 @@ import anyio
 import msgspec
 
 from senate import v1 as pb
+from senate.beat import Beat
 from senate.errors import FencedError, StoreError
 from senate.store import events
 from senate.store.database import PAGE_BYTES, Database, Job, Transaction
@@ -73,7 +74,7 @@ class Journal:
     Whatever is added between two awaits commits together.
     """
 
-    def __init__(self, database: Database, run: StoredRun) -> None:
+    def __init__(self, database: Database, beat: Beat, run: StoredRun) -> None:
         self.sequence = self.committed = run.last_sequence
         self.ended = False
         self.failure: StoreError | None = None
@@ -89,8 +90,9 @@ class Journal:
         self._failing = self._closed = False
         self._drafts: dict[str, _Draft] = {}
         self._due = Bell()
-        self._timer: asyncio.TimerHandle | None = None
-        self._is_soon = False
+        self._ring = self._due.ring
+        self._beat = beat
+        self._soon: asyncio.TimerHandle | None = None
         self._recent = deque([run.first_group] if run.first_group else [])
         self._recent_bytes = sum(len(group.data) for group in self._recent)
 
@@ -99,7 +101,7 @@ class Journal:
             self._add_draft(event.path, draft)
         self._add(event)
         if (kind := event.WhichOneof("kind")) in _AT_ONCE:
-            self._due.ring()
+            self._ring()
         else:
             self._schedule(soon=kind not in _ON_THE_BEAT)
         for listener in self.listeners:
@@ -132,7 +134,7 @@ class Journal:
         if commit is not None:
             commit.done = commit.done or asyncio.Event()
             if commit is pending:
-                self._due.ring()
+                self._ring()
             await commit.done.wait()
 
     @property
@@ -161,12 +163,12 @@ class Journal:
                     return
                 await self._commit_pending()
         finally:
-            self._stop_timer()
+            self._unschedule()
 
     def close(self) -> None:
         """End `keep_writing`, and drop what has not begun to commit."""
         self._closed = True
-        self._due.ring()
+        self._ring()
 
     def _add(self, event: pb.Event) -> None:
         self.sequence += 1
@@ -186,20 +188,22 @@ class Journal:
             self._add(event)
 
     def _schedule(self, *, soon: bool) -> None:
-        if self._timer is not None and (self._is_soon or not soon):
+        if self._soon is not None:
             return
-        self._stop_timer()
-        loop = asyncio.get_running_loop()
-        delay = SOON_SECONDS if soon else BEAT_SECONDS - loop.time() % BEAT_SECONDS
-        self._timer, self._is_soon = loop.call_later(delay, self._due.ring), soon
+        if soon:
+            self._beat.discard(self._ring)
+            self._soon = asyncio.get_running_loop().call_later(SOON_SECONDS, self._ring)
+        else:
+            self._beat.add(self._ring)
 
-    def _stop_timer(self) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-            self._timer = None
+    def _unschedule(self) -> None:
+        self._beat.discard(self._ring)
+        if self._soon is not None:
+            self._soon.cancel()
+            self._soon = None
 
     async def _commit_pending(self) -> None:
-        self._stop_timer()
+        self._unschedule()
         for path, draft in self._drafts.items():
             self._add_draft(path, draft)
         self._drafts.clear()

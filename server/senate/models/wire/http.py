@@ -19,7 +19,7 @@ from senate.models.failures import (
 )
 from senate.models.seam import Chunk, Emit, Json
 from senate.models.wire.sse import MAX_EVENT_BYTES, EventParser
-from senate.models.wire.streams import Streams
+from senate.models.wire.streams import Streams, take_arrived
 
 _CONNECT_SECONDS = 30
 _MAX_ERROR_BYTES = 64 << 10
@@ -118,19 +118,26 @@ async def _read_events(
     content, parser = response.content, EventParser()
     # Kept until the first event, in case this is an error page and no stream at all.
     opening: bytes | None = b""
+
+    def take(received: bytes) -> bool:
+        """Gives whether the reply is in the middle of its text."""
+        nonlocal opening
+        if not (events := parser.feed(received) if received else parser.end()):
+            if opening is not None and len(opening) < MAX_QUOTED_CHARS:
+                opening += received
+            return False
+        opening = None
+        chunk = Chunk()
+        try:
+            reader.read_events(events, chunk)
+        finally:
+            emit(chunk)
+        return bool(chunk.text or chunk.reasoning) and not (chunk.finish or reader.done)
+
     while not reader.done:
-        received = await content.readany()
-        if events := parser.feed(received) if received else parser.end():
-            opening = None
-            chunk = Chunk()
-            try:
-                reader.read_events(events, chunk)
-            finally:
-                emit(chunk)
-            if (chunk.text or chunk.reasoning) and not chunk.finish:
-                streams.rest(response)
-        elif opening is not None and len(opening) < MAX_QUOTED_CHARS:
-            opening += received
+        received = take_arrived(content) or await content.readany()
+        if take(received):
+            await streams.rest(response, take)
         if not received:
             if opening:
                 _emit_whole(opening, reader, emit)
@@ -163,7 +170,9 @@ async def _read_error(content: aiohttp.StreamReader) -> str:
     body = b""
     with anyio.move_on_after(5):
         try:
-            while len(body) < _MAX_ERROR_BYTES and (received := await content.readany()):
+            while len(body) < _MAX_ERROR_BYTES and (
+                received := take_arrived(content) or await content.readany()
+            ):
                 body += received
         except aiohttp.ClientError:
             pass
