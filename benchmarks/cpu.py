@@ -1,17 +1,20 @@
 """CPU per model call in a five-voter vote, for Senate and for its peers."""
 
 import json
+import tempfile
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.caller import Senate
 from benchmarks.chart import bar_chart
 from benchmarks.measure import cpu_ms_per_unit, medians
 from benchmarks.report import Report, at_least, at_most, table
-from benchmarks.rig import Child, Rig, StandIn, peer, stand_in
+from benchmarks.rig import OFFLINE, Child, Rig, StandIn, peer, stand_in
 from benchmarks.workload import VOTERS, keep_voting
+from tests.support.certificates import Authority
 
 OPENAI, ANTHROPIC, LITELLM = "Senate, OpenAI wire", "Senate, Anthropic wire", "Senate, litellm"
 BARE = "Bare aiohttp loop"
@@ -36,13 +39,19 @@ class Mode(NamedTuple):
     stream: bool
     load: Load
     # How many times less CPU than the fastest peer Senate must use.
-    target: int
+    target: int | None
+    tls: bool = False
+
+    def route(self, transport: str) -> str:
+        return f"{transport}-{self.pace_ms}{'-tls' if self.tls else ''}"
 
 
+_PACED = Load(100, 3, ramp_seconds=1)
 MODES = [
     Mode("Streamed at once", 0, True, Load(16, 1), target=8),
-    Mode("Streamed 20 ms apart", 20, True, Load(100, 3, ramp_seconds=1), target=4),
+    Mode("Streamed 20 ms apart", 20, True, _PACED, target=4),
     Mode("Not streamed", 0, False, Load(16, 1), target=3),
+    Mode("20 ms apart, over TLS", 20, True, _PACED, target=None, tls=True),
 ]
 WARM_UP = Load(8, 0.3)
 
@@ -54,36 +63,40 @@ class Contender(NamedTuple):
 
 async def run(rig: Rig) -> Report:
     async with AsyncExitStack() as stack:
-        provider = await stack.enter_async_context(stand_in())
+        authority = Authority(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        environ = OFFLINE | {"SSL_CERT_FILE": str(authority.certificate)}
+        plain = await stack.enter_async_context(stand_in())
+        secure = await stack.enter_async_context(stand_in(*authority.issue("provider")))
+        providers = {mode: secure if mode.tls else plain for mode in MODES}
         contenders = {}
         # A process each, as the peers have, so that no wire is measured beside litellm's heap.
         for name, transport in TRANSPORTS.items():
-            server = rig.senate(provider, providers=_routes(provider))
+            server = rig.senate(plain, environ, providers=_routes(providers))
             senate = await stack.enter_async_context(server)
             contenders[name] = Contender(senate.pid, partial(_senate_votes, senate, transport))
         for name, module in {BARE: "bare", **PEERS}.items():
-            program = await stack.enter_async_context(peer(module))
-            contenders[name] = Contender(program.pid, partial(_peer_votes, program, provider))
-        costs = [await _compare(rig, provider, contenders, mode) for mode in MODES]
+            program = await stack.enter_async_context(peer(module, environ))
+            contenders[name] = Contender(program.pid, partial(_peer_votes, program, providers))
+        costs = [await _compare(rig, providers[mode], contenders, mode) for mode in MODES]
     return _report(costs)
 
 
-def _routes(provider: StandIn) -> dict[str, dict]:
+def _routes(providers: dict[Mode, StandIn]) -> dict[str, dict]:
     return {
-        f"{transport}-{mode.pace_ms}": provider.paced(mode.pace_ms, transport)
+        mode.route(transport): provider.paced(mode.pace_ms, transport)
         for transport in TRANSPORTS.values()
-        for mode in MODES
+        for mode, provider in providers.items()
     }
 
 
 async def _senate_votes(senate: Senate, transport: str, mode: Mode, load: Load) -> int:
-    return await keep_voting(
-        partial(senate.vote, f"{transport}-{mode.pace_ms}/m", mode.stream), *load
-    )
+    return await keep_voting(partial(senate.vote, f"{mode.route(transport)}/m", mode.stream), *load)
 
 
-async def _peer_votes(program: Child, provider: StandIn, mode: Mode, load: Load) -> int:
-    url = provider.paced(mode.pace_ms)["base_url"]
+async def _peer_votes(
+    program: Child, providers: dict[Mode, StandIn], mode: Mode, load: Load
+) -> int:
+    url = providers[mode].paced(mode.pace_ms)["base_url"]
     return await program.ask(
         "vote", json.dumps({"url": url, "stream": mode.stream, **load._asdict()})
     )
@@ -115,7 +128,7 @@ def _report(costs: list[dict[str, float]]) -> Report:
         [
             at_least(min(cost[name] for name in PEERS) / cost[OPENAI], mode.target, "x"),
             at_most(cost[ANTHROPIC] / cost[OPENAI], 1.5, "x"),
-            at_most(cost[OPENAI] / cost[BARE], 3 if mode.stream else None, "x"),
+            at_most(cost[OPENAI] / cost[BARE], 3 if mode.stream and mode.target else None, "x"),
         ]
         for mode, cost in zip(MODES, costs, strict=True)
     ]

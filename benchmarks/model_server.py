@@ -1,12 +1,14 @@
 """A stand-in for a provider that costs little CPU, so that it leaves the cores to what is measured.
 
 Every reply has 50 chunks. Under a path such as /20ms they come that far apart; else, at once.
+Given the paths of a certificate and its key, it speaks TLS.
 It prints its address, then answers each line of input with the number of calls since the last.
 """
 
 import asyncio
 import json
 import re
+import ssl
 import sys
 
 import uvloop
@@ -118,15 +120,20 @@ class _Connection(asyncio.Protocol):
             asyncio.get_running_loop().call_later(seconds, self._drip, frames, seconds, at + 1)
 
 
-async def _serve() -> None:
+async def _serve(*certificate: str) -> None:
+    tls = None
+    if certificate:
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(*certificate)
     server = await asyncio.get_running_loop().create_server(
-        _Connection, "127.0.0.1", 0, backlog=8192
+        _Connection, "127.0.0.1", 0, backlog=8192, ssl=tls
     )
-    print(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", flush=True)
+    scheme = "https" if tls else "http"
+    print(f"{scheme}://127.0.0.1:{server.sockets[0].getsockname()[1]}", flush=True)
     while await asyncio.to_thread(sys.stdin.readline):
         print(_Connection.calls, flush=True)
         _Connection.calls = 0
 
 
 if __name__ == "__main__":
-    uvloop.run(_serve())
+    uvloop.run(_serve(*sys.argv[1:]))

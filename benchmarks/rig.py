@@ -17,6 +17,8 @@ from benchmarks.caller import Senate
 from tests.support.programs import ROOT
 from tests.support.server import ServerProcess, settings
 
+Environ = dict[str, str]
+
 PEERS_PYTHON = ROOT / ".tools/peers/bin/python"
 OFFLINE = {
     "AGNO_TELEMETRY": "false",
@@ -48,12 +50,14 @@ class Rig:
         return full // 10 if self.quick else full
 
     @asynccontextmanager
-    async def senate(self, model: Model, **tables: dict) -> AsyncIterator[Senate]:
+    async def senate(
+        self, model: Model, environ: Environ = OFFLINE, **tables: dict
+    ) -> AsyncIterator[Senate]:
         """`senate serve` at default settings."""
         with tempfile.TemporaryDirectory(prefix="senate-bench-") as folder:
             store = self.store() if self.store else f"{folder}/senate.db"
             document = settings(model, store, **tables)
-            with ServerProcess(Path(folder), document, OFFLINE) as server:
+            with ServerProcess(Path(folder), document, environ) as server:
                 async with grpc.aio.insecure_channel(server.caller.address) as channel:
                     yield Senate(server, channel)
 
@@ -77,11 +81,11 @@ class Child:
 
 
 @asynccontextmanager
-async def child(*command: str | Path) -> AsyncIterator[Child]:
+async def child(*command: str | Path, environ: Environ = OFFLINE) -> AsyncIterator[Child]:
     """The program is to end when its input does."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
-        *command, stdin=pipe, stdout=pipe, cwd=ROOT, env=os.environ | OFFLINE
+        *command, stdin=pipe, stdout=pipe, cwd=ROOT, env=os.environ | environ
     )
     try:
         yield Child(process)
@@ -93,12 +97,12 @@ async def child(*command: str | Path) -> AsyncIterator[Child]:
             await process.wait()
 
 
-def peer(module: str) -> AbstractAsyncContextManager[Child]:
+def peer(module: str, environ: Environ = OFFLINE) -> AbstractAsyncContextManager[Child]:
     # The bare loop is to have the same aiohttp as Senate.
     python = Path(sys.executable) if module == "bare" else PEERS_PYTHON
     if not python.exists():
         sys.exit("The peers are not installed. `make bench` installs them.")
-    return child(python, "-m", "benchmarks.peers", module)
+    return child(python, "-m", "benchmarks.peers", module, environ=environ)
 
 
 @dataclass
@@ -123,6 +127,6 @@ class StandIn:
 
 
 @asynccontextmanager
-async def stand_in() -> AsyncIterator[StandIn]:
-    async with child(sys.executable, "-m", "benchmarks.model_server") as program:
+async def stand_in(*certificate: Path) -> AsyncIterator[StandIn]:
+    async with child(sys.executable, "-m", "benchmarks.model_server", *certificate) as program:
         yield StandIn(program, await program.line())

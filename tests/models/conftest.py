@@ -1,9 +1,13 @@
+import ssl
 from contextlib import AsyncExitStack
 
+import aiohttp.connector
 import pytest
 
 from senate.models import retries
 from tests.models.harness import OPENAI, Caller
+from tests.support.certificates import Authority
+from tests.support.model import ScriptedModel
 
 
 @pytest.fixture(scope="module")
@@ -15,6 +19,24 @@ def anyio_backend():
 def server(model):
     """The scripted server, under a name that leaves "model" for the ones that it serves."""
     return model
+
+
+@pytest.fixture
+def tls(tmp_path, monkeypatch):
+    """A server's TLS context, whose certificate the direct wires trust."""
+    authority = Authority(tmp_path)
+    serving, trusting = map(ssl.SSLContext, (ssl.PROTOCOL_TLS_SERVER, ssl.PROTOCOL_TLS_CLIENT))
+    serving.load_cert_chain(*authority.issue("provider"))
+    trusting.load_verify_locations(authority.certificate)
+    # aiohttp reads SSL_CERT_FILE once, when it is imported.
+    monkeypatch.setattr(aiohttp.connector, "_SSL_CONTEXT_VERIFIED", trusting)
+    return serving
+
+
+@pytest.fixture
+def secure_model(tls):
+    with ScriptedModel(tls=tls) as model:
+        yield model
 
 
 @pytest.fixture(autouse=True)

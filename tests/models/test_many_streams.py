@@ -20,6 +20,11 @@ def _few_are_many(monkeypatch):
     monkeypatch.setattr(streams, "MANY_STREAMS", 1)
 
 
+@pytest.fixture(params=["http", "https"])
+def server(request):
+    return request.getfixturevalue("model" if request.param == "http" else "secure_model")
+
+
 async def test_replies_read_on_a_beat_arrive_whole_and_leave_their_connections_usable(
     server, connect
 ):
@@ -76,7 +81,7 @@ async def test_a_reply_that_came_whole_before_its_connection_broke_is_not_paid_f
         yield b"".join(early[:5])
         await until(lambda: caller.meter.last.text)
         yield b"".join(early[5:]) + last
-        raise ConnectionError
+        server.requests[-1].drop()
 
     monkeypatch.setattr(streams, "MANY_STREAMS", many)
     # The break has then been noticed by the time that the reply is read.
@@ -101,7 +106,7 @@ async def test_a_resting_reply_that_goes_wrong_fails_with_the_cause(server, conn
         await until(lambda: caller.meter.last.text)
         yield delta(content=" two") + (ending or b"")
         if ending is None:
-            raise ConnectionError
+            server.requests[-1].drop()
 
     server.script = lambda _: Raw(stream())
     caller = await connect(max_retries=0)

@@ -7,7 +7,7 @@ import asyncio
 import inspect
 import json
 import threading
-from collections.abc import AsyncIterable, Iterable
+from collections.abc import AsyncIterable, Callable, Iterable
 from dataclasses import dataclass, field
 
 from aiohttp import web
@@ -23,6 +23,7 @@ class Request:
     tools: list  # their names
     closed: threading.Event = field(default_factory=threading.Event)  # the client hung up
     peer: tuple = ()  # the client's address and port
+    drop: Callable = lambda: None  # ends the connection at once, with no farewell in TLS either
 
     def _texts(self, role):
         contents = [message["content"] for message in self.messages if message["role"] == role]
@@ -267,8 +268,9 @@ WIRES = [OpenAiWire(), AnthropicWire()]
 class ScriptedModel:
     """Runs in a thread of its own. `requests` and `replies` hold what it got and what it sent."""
 
-    def __init__(self, script=lambda request: "ok"):
+    def __init__(self, script=lambda request: "ok", tls=None):
         self.reset(script)
+        self._tls = tls
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
 
@@ -298,15 +300,17 @@ class ScriptedModel:
         app.add_routes([web.post(path, self._handle) for path in self._wires])
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048).start()
-        self.origin = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048, ssl_context=self._tls).start()
+        scheme = "https" if self._tls else "http"
+        self.origin = f"{scheme}://127.0.0.1:{self._runner.addresses[0][1]}"
         self.url = f"{self.origin}/v1"
 
     async def _handle(self, http):
         wire = self._wires[http.path]
         body = await http.json()
         request = Request(body, dict(http.headers), *wire.parse(body))
-        request.peer = http.transport.get_extra_info("peername") if http.transport else ()
+        if transport := http.transport:
+            request.peer, request.drop = transport.get_extra_info("peername"), transport.abort
         self.requests.append(request)
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)

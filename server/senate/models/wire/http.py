@@ -1,6 +1,5 @@
 """One POST to a provider, read as it arrives."""
 
-import socket
 from collections.abc import Mapping
 from typing import Protocol
 
@@ -18,15 +17,13 @@ from senate.models.failures import (
     unreachable,
 )
 from senate.models.seam import Chunk, Emit, Json
+from senate.models.wire.session import never_reuse, open_session
 from senate.models.wire.sse import MAX_EVENT_BYTES, EventParser
 from senate.models.wire.streams import Streams, take_arrived
 
-_CONNECT_SECONDS = 30
 _MAX_ERROR_BYTES = 64 << 10
 # How long to wait, after the last event, for the end that lets the connection be used again.
 _LINGER_SECONDS = 0.1
-# Probes find a dead peer during a long silence, and keep NATs from forgetting a live one.
-_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 4}
 
 
 class Reader(Protocol):
@@ -40,34 +37,14 @@ class Reader(Protocol):
     def read_whole(self, body: bytes, chunk: Chunk) -> None: ...
 
 
-def _open_session(headers: Mapping[str, str], proxy: str | None) -> aiohttp.ClientSession:
-    """A session with no cap on connections, no total timeout and no cookies."""
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, socket_factory=_keepalive_socket),
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        headers=headers,
-        proxy=proxy,
-    )
-
-
-def _keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    opened = socket.socket(*address[:3])
-    opened.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    for option, value in _KEEPALIVE.items():
-        if hasattr(socket, option):
-            opened.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
-    return opened
-
-
 class Poster:
     def __init__(
         self, base_url: str, path: str, headers: Mapping[str, str], proxy: str | None
     ) -> None:
         base = URL(base_url)
         self._url = base.with_path(base.path.rstrip("/") + path, keep_query=True)
-        self._session = _open_session({"Content-Type": "application/json", **headers}, proxy)
-        self._streams = Streams()
+        self._session = open_session({"Content-Type": "application/json", **headers}, proxy)
+        self._streams = Streams(proxy)
 
     async def close(self) -> None:
         await self._session.close()
@@ -86,7 +63,7 @@ class Poster:
                     # llama.cpp hangs up after a stream without saying that it will, which would
                     # fail the next call to take this connection.
                     if response.headers.get("Server") == "llama.cpp" and response.connection:
-                        _never_reuse(response.connection)
+                        never_reuse(response.connection)
                     with self._streams:
                         await _read_events(response, reader, emit, self._streams)
                 else:
@@ -100,11 +77,6 @@ class Poster:
             raise BrokenReplyError(
                 f"the connection broke: {error or type(error).__name__}"
             ) from None
-
-
-def _never_reuse(connection: aiohttp.connector.Connection) -> None:
-    if connection.protocol is not None:
-        connection.protocol.force_close()
 
 
 def _is_event_stream(response: aiohttp.ClientResponse, *, asked: bool) -> bool:

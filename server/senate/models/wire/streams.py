@@ -55,7 +55,9 @@ class _Rest(msgspec.Struct):
 class Streams:
     """The open streams of one provider. Each counts for as long as it is inside `with`."""
 
-    def __init__(self) -> None:
+    def __init__(self, proxy: str | None) -> None:
+        # Of two layers of TLS, the one to the proxy is out of reach, and cannot be paused safely.
+        self._may_rest = not (proxy or "").lower().startswith("https:")
         self._open = 0
         self._beat = Beat(BEAT_SECONDS, _LEAD_SECONDS)
         self._resting: list[_Rest] = []
@@ -71,7 +73,7 @@ class Streams:
 
         Also ends when the connection does, and the caller must then read on.
         """
-        if self._open >= MANY_STREAMS:
+        if self._open >= MANY_STREAMS and self._may_rest:
             rest = _Rest(response, take, asyncio.get_running_loop().create_future())
             if self._hold(rest, pause=True):
                 await rest.over
