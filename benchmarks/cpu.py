@@ -1,20 +1,17 @@
 """CPU per model call in a five-voter vote, for Senate and for its peers."""
 
 import json
-import tempfile
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.caller import Senate
 from benchmarks.chart import bar_chart
 from benchmarks.measure import cpu_ms_per_unit, medians
 from benchmarks.report import Report, at_least, at_most, table
-from benchmarks.rig import OFFLINE, Child, Rig, StandIn, peer, stand_in
+from benchmarks.rig import Child, Rig, StandIn, peer, stand_in
 from benchmarks.workload import VOTERS, keep_voting
-from tests.support.certificates import Authority
 
 OPENAI, ANTHROPIC, LITELLM = "Senate, OpenAI wire", "Senate, Anthropic wire", "Senate, litellm"
 BARE = "Bare aiohttp loop"
@@ -63,19 +60,17 @@ class Contender(NamedTuple):
 
 async def run(rig: Rig) -> Report:
     async with AsyncExitStack() as stack:
-        authority = Authority(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-        environ = OFFLINE | {"SSL_CERT_FILE": str(authority.certificate)}
         plain = await stack.enter_async_context(stand_in())
-        secure = await stack.enter_async_context(stand_in(*authority.issue("provider")))
+        secure = await stack.enter_async_context(stand_in(tls=True))
         providers = {mode: secure if mode.tls else plain for mode in MODES}
         contenders = {}
         # A process each, as the peers have, so that no wire is measured beside litellm's heap.
         for name, transport in TRANSPORTS.items():
-            server = rig.senate(plain, environ, providers=_routes(providers))
+            server = rig.senate(plain, secure.environ, providers=_routes(providers))
             senate = await stack.enter_async_context(server)
             contenders[name] = Contender(senate.pid, partial(_senate_votes, senate, transport))
         for name, module in {BARE: "bare", **PEERS}.items():
-            program = await stack.enter_async_context(peer(module, environ))
+            program = await stack.enter_async_context(peer(module, secure.environ))
             contenders[name] = Contender(program.pid, partial(_peer_votes, program, providers))
         costs = [await _compare(rig, providers[mode], contenders, mode) for mode in MODES]
     return _report(costs)

@@ -36,6 +36,10 @@ async def run(rig: Rig) -> Report:
         for size, limit in STREAMS.items():
             costs.append(await _streams(rig, provider, rig.size(size), limit))
         neighbours.append(await _slow_expression(rig, provider))
+    async with stand_in(tls=True) as provider:
+        size, limit = max(STREAMS.items())
+        _, *cost = await _streams(rig, provider, rig.size(size), limit)
+        costs.append(["The same, over TLS", *cost])
     header = ["A vote's time beside, ms", "Median", "Worst", "Alone", "Median / alone"]
     return Report(
         {
@@ -72,7 +76,8 @@ async def _streams(rig: Rig, provider: StandIn, size: int, limit: int | None) ->
         speaking.remove(number)
         assert event.run_finished.run.output.vote.winner == WINNER
 
-    async with rig.senate(provider, providers={"slow": provider.paced(STREAM_PACE_MS)}) as senate:
+    slow = {"slow": provider.paced(STREAM_PACE_MS)}
+    async with rig.senate(provider, provider.environ, providers=slow) as senate:
         await _alone(senate)
         await provider.calls()
         cost = await _cost(senate, asyncio.gather(*map(vote, range(size))), calls, limit)

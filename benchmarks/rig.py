@@ -14,6 +14,7 @@ from typing import Any, Protocol
 import grpc
 
 from benchmarks.caller import Senate
+from tests.support.certificates import Authority
 from tests.support.programs import ROOT
 from tests.support.server import ServerProcess, settings
 
@@ -111,6 +112,8 @@ class StandIn:
 
     program: Child
     origin: str
+    # With which a process trusts it.
+    environ: Environ
 
     @property
     def url(self) -> str:
@@ -127,6 +130,12 @@ class StandIn:
 
 
 @asynccontextmanager
-async def stand_in(*certificate: Path) -> AsyncIterator[StandIn]:
-    async with child(sys.executable, "-m", "benchmarks.model_server", *certificate) as program:
-        yield StandIn(program, await program.line())
+async def stand_in(*, tls: bool = False) -> AsyncIterator[StandIn]:
+    with tempfile.TemporaryDirectory(prefix="senate-bench-") as folder:
+        certificate, environ = (), OFFLINE
+        if tls:
+            authority = Authority(Path(folder))
+            certificate = authority.issue("provider")
+            environ = OFFLINE | {"SSL_CERT_FILE": str(authority.certificate)}
+        async with child(sys.executable, "-m", "benchmarks.model_server", *certificate) as program:
+            yield StandIn(program, await program.line(), environ)
