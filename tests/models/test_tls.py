@@ -1,6 +1,7 @@
 import asyncio
 import json
 import socket
+import ssl
 import time
 from types import SimpleNamespace
 
@@ -11,7 +12,7 @@ from senate.config import parse_config
 from senate.models.call import Prompt
 from senate.models.gateway import Models
 from senate.models.wire import streams
-from tests.models.harness import Caller, RecordingMeter, streamed_or_not, user
+from tests.models.harness import Caller, RecordingMeter, openai_ways, streamed_or_not, user
 from tests.support.certificates import Authority
 from tests.support.model import OpenAiWire, Reply
 
@@ -27,9 +28,12 @@ async def test_a_provider_that_is_not_trusted_is_sent_nothing(secure_model, tls,
     assert not secure_model.requests
 
 
+@openai_ways
 @streamed_or_not
 @pytest.mark.parametrize("size", [1_100_000, 2_500_000])
-async def test_a_large_reply_arrives_whole_from_a_server_that_hangs_up_at_once(tls, stream, size):
+async def test_a_large_reply_arrives_whole_from_a_server_that_hangs_up_at_once(
+    tls, way, stream, size
+):
     reply, wire = Reply("x" * size, chunk_chars=1000), OpenAiWire()
     body = b"".join(wire.stream(reply)) if stream else json.dumps(wire.whole(reply)).encode()
 
@@ -44,7 +48,7 @@ async def test_a_large_reply_arrives_whole_from_a_server_that_hangs_up_at_once(t
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.settimeout(20)
         server = SimpleNamespace(url=f"https://127.0.0.1:{listener.getsockname()[1]}/v1")
-        async with Caller(server, max_retries=0) as caller:
+        async with Caller(server, way, max_retries=0) as caller:
             for _ in range(5):
                 asking = asyncio.create_task(caller.ask(stream=stream))
                 both = asyncio.gather(asking, asyncio.to_thread(answer))
@@ -53,6 +57,33 @@ async def test_a_large_reply_arrives_whole_from_a_server_that_hangs_up_at_once(t
                     time.sleep(0.01)
                     await asyncio.sleep(0)
                 assert both.result()[0].message.text == reply.text
+
+
+@pytest.mark.parametrize("tunnelled", [False, True], ids=["direct", "as through a proxy"])
+async def test_what_comes_during_a_pause_outlasts_a_hang_up(tls, tunnelled):
+    def answer():
+        with tls.wrap_socket(listener.accept()[0], server_side=True) as connection:
+            connection.recv()
+            connection.sendall(b"the end")
+
+    async def read_after_a_pause():
+        trusting = ssl.create_default_context()
+        reader, writer = await asyncio.open_connection(
+            *listener.getsockname(), ssl=None if tunnelled else trusting
+        )
+        if tunnelled:
+            await writer.start_tls(trusting, server_hostname="localhost")
+        writer.transport.pause_reading()
+        writer.write(b"go")
+        await answering
+        await asyncio.sleep(0.05)
+        writer.transport.resume_reading()
+        return await reader.read()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(20)
+        answering = asyncio.create_task(asyncio.to_thread(answer))
+        assert await read_after_a_pause() == b"the end"
 
 
 async def test_replies_through_a_proxy_that_speaks_tls_are_never_paused(secure_model, monkeypatch):
