@@ -56,7 +56,7 @@ class Streams:
     """The open streams of one provider. Each counts for as long as it is inside `with`."""
 
     def __init__(self, proxy: str | None) -> None:
-        # Of two layers of TLS, the one to the proxy is out of reach, and cannot be paused safely.
+        # With TLS inside TLS, a pause reaches the socket one read late, which a hang-up loses.
         self._may_rest = not (proxy or "").lower().startswith("https:")
         self._open = 0
         self._beat = Beat(BEAT_SECONDS, _LEAD_SECONDS)
