@@ -86,6 +86,8 @@ class McpServer(Table):
     command: str | None = None
     args: list[str] = []
     env: dict[str, str] = {}
+    # The only tools that agents get. Default: all that the server lists.
+    tools: list[str] | None = None
     require_approval: list[str] = []
     timeout_seconds: PositiveFloat = 120
 

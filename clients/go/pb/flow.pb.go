@@ -465,7 +465,14 @@ type Agent struct {
 	// Tools that wait for approval before they run; "*" for all.
 	RequireApproval []string `protobuf:"bytes,12,rep,name=require_approval,json=requireApproval,proto3" json:"require_approval,omitempty"`
 	// The run's attachments that this agent sees, by name; "*" for all.
-	Attachments   []string `protobuf:"bytes,13,rep,name=attachments,proto3" json:"attachments,omitempty"`
+	Attachments []string `protobuf:"bytes,13,rep,name=attachments,proto3" json:"attachments,omitempty"`
+	// "flex" costs about half and may wait; "priority" costs more; "default" is the standard tier.
+	// Default: the provider account's own. A try reserves at the dearest tier that its reply could
+	// report, and is billed at the one that it does. A provider without tiers ignores it.
+	ServiceTier string `protobuf:"bytes,14,opt,name=service_tier,json=serviceTier,proto3" json:"service_tier,omitempty"`
+	// More sampling parameters, as a JSON object such as {"top_p": 0.9, "seed": 7}. Only those that
+	// the model's profile or the provider's `extra_parameters` lists are allowed.
+	ExtraJson     string `protobuf:"bytes,15,opt,name=extra_json,json=extraJson,proto3" json:"extra_json,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -589,6 +596,20 @@ func (x *Agent) GetAttachments() []string {
 		return x.Attachments
 	}
 	return nil
+}
+
+func (x *Agent) GetServiceTier() string {
+	if x != nil {
+		return x.ServiceTier
+	}
+	return ""
+}
+
+func (x *Agent) GetExtraJson() string {
+	if x != nil {
+		return x.ExtraJson
+	}
+	return ""
 }
 
 // A tool that the caller runs: each call emits `call_waiting` and waits for `AnswerCall`.
@@ -1114,7 +1135,9 @@ type Dag struct {
 	// One or more.
 	Nodes []*Node `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// No cycle and no duplicate.
-	Edges         []*Edge `protobuf:"bytes,2,rep,name=edges,proto3" json:"edges,omitempty"`
+	Edges []*Edge `protobuf:"bytes,2,rep,name=edges,proto3" json:"edges,omitempty"`
+	// The name of the node whose whole output is the result.
+	Result        string `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1161,6 +1184,13 @@ func (x *Dag) GetEdges() []*Edge {
 		return x.Edges
 	}
 	return nil
+}
+
+func (x *Dag) GetResult() string {
+	if x != nil {
+		return x.Result
+	}
+	return ""
 }
 
 // An edge of a DAG.
@@ -1257,7 +1287,9 @@ type Batch struct {
 	MaxConcurrency *int32 `protobuf:"varint,2,opt,name=max_concurrency,json=maxConcurrency,proto3,oneof" json:"max_concurrency,omitempty"`
 	// An expression that gives the list of items; one that is no string is passed as JSON. Also sees
 	// `input`, and `data`, which is the input parsed as JSON. Default: the run's `inputs`.
-	Items         string `protobuf:"bytes,3,opt,name=items,proto3" json:"items,omitempty"`
+	Items string `protobuf:"bytes,3,opt,name=items,proto3" json:"items,omitempty"`
+	// Fail unless this many items succeed. Default: 0 at the root; below it, 1 if there are items.
+	MinSuccesses  *int32 `protobuf:"varint,4,opt,name=min_successes,json=minSuccesses,proto3,oneof" json:"min_successes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1311,6 +1343,13 @@ func (x *Batch) GetItems() string {
 		return x.Items
 	}
 	return ""
+}
+
+func (x *Batch) GetMinSuccesses() int32 {
+	if x != nil && x.MinSuccesses != nil {
+		return *x.MinSuccesses
+	}
+	return 0
 }
 
 // A lead model hands out tasks with two tools, which both take
@@ -1498,7 +1537,7 @@ const file_senate_v1_flow_proto_rawDesc = "" +
 	"\x03dag\x18\x12 \x01(\v2\x0e.senate.v1.DagH\x00R\x03dag\x12(\n" +
 	"\x05batch\x18\x13 \x01(\v2\x10.senate.v1.BatchH\x00R\x05batch\x12=\n" +
 	"\forchestrator\x18\x14 \x01(\v2\x17.senate.v1.OrchestratorH\x00R\forchestratorB\x06\n" +
-	"\x04kind\"\x95\x04\n" +
+	"\x04kind\"\xd7\x04\n" +
 	"\x05Agent\x12#\n" +
 	"\rsystem_prompt\x18\x01 \x01(\tR\fsystemPrompt\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12'\n" +
@@ -1515,7 +1554,10 @@ const file_senate_v1_flow_proto_rawDesc = "" +
 	"\vmcp_servers\x18\v \x03(\tR\n" +
 	"mcpServers\x12)\n" +
 	"\x10require_approval\x18\f \x03(\tR\x0frequireApproval\x12 \n" +
-	"\vattachments\x18\r \x03(\tR\vattachmentsB\x0e\n" +
+	"\vattachments\x18\r \x03(\tR\vattachments\x12!\n" +
+	"\fservice_tier\x18\x0e \x01(\tR\vserviceTier\x12\x1d\n" +
+	"\n" +
+	"extra_json\x18\x0f \x01(\tR\textraJsonB\x0e\n" +
 	"\f_temperatureB\r\n" +
 	"\v_max_tokensB\f\n" +
 	"\n" +
@@ -1570,21 +1612,24 @@ const file_senate_v1_flow_proto_rawDesc = "" +
 	"\x06layers\x18\x03 \x01(\x05H\x00R\x06layers\x88\x01\x01\x12(\n" +
 	"\rmin_successes\x18\x04 \x01(\x05H\x01R\fminSuccesses\x88\x01\x01B\t\n" +
 	"\a_layersB\x10\n" +
-	"\x0e_min_successes\"S\n" +
+	"\x0e_min_successes\"k\n" +
 	"\x03Dag\x12%\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x0f.senate.v1.NodeR\x05nodes\x12%\n" +
-	"\x05edges\x18\x02 \x03(\v2\x0f.senate.v1.EdgeR\x05edges\"\x8e\x01\n" +
+	"\x05edges\x18\x02 \x03(\v2\x0f.senate.v1.EdgeR\x05edges\x12\x16\n" +
+	"\x06result\x18\x03 \x01(\tR\x06result\"\x8e\x01\n" +
 	"\x04Edge\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12\x16\n" +
 	"\x06target\x18\x02 \x01(\tR\x06target\x12\x1c\n" +
 	"\tcondition\x18\x03 \x01(\tR\tcondition\x12\x1c\n" +
 	"\ttransform\x18\x04 \x01(\tR\ttransform\x12\x1a\n" +
-	"\brequired\x18\x05 \x01(\bR\brequired\"\x84\x01\n" +
+	"\brequired\x18\x05 \x01(\bR\brequired\"\xc0\x01\n" +
 	"\x05Batch\x12#\n" +
 	"\x04node\x18\x01 \x01(\v2\x0f.senate.v1.NodeR\x04node\x12,\n" +
 	"\x0fmax_concurrency\x18\x02 \x01(\x05H\x00R\x0emaxConcurrency\x88\x01\x01\x12\x14\n" +
-	"\x05items\x18\x03 \x01(\tR\x05itemsB\x12\n" +
-	"\x10_max_concurrency\"\xe0\x01\n" +
+	"\x05items\x18\x03 \x01(\tR\x05items\x12(\n" +
+	"\rmin_successes\x18\x04 \x01(\x05H\x01R\fminSuccesses\x88\x01\x01B\x12\n" +
+	"\x10_max_concurrencyB\x10\n" +
+	"\x0e_min_successes\"\xe0\x01\n" +
 	"\fOrchestrator\x12)\n" +
 	"\amembers\x18\x01 \x03(\v2\x0f.senate.v1.NodeR\amembers\x12$\n" +
 	"\x04lead\x18\x02 \x01(\v2\x10.senate.v1.AgentR\x04lead\x12,\n" +

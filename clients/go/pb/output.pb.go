@@ -105,6 +105,8 @@ type Output struct {
 	Messages []*Message `protobuf:"bytes,5,rep,name=messages,proto3" json:"messages,omitempty"`
 	// `messages` would not fit in a reply and is left out. The run's events have each of them.
 	MessagesOmitted bool `protobuf:"varint,6,opt,name=messages_omitted,json=messagesOmitted,proto3" json:"messages_omitted,omitempty"`
+	// The token limit cut off some text that went into this output.
+	Truncated bool `protobuf:"varint,7,opt,name=truncated,proto3" json:"truncated,omitempty"`
 	// What the pattern adds.
 	//
 	// Types that are valid to be assigned to Detail:
@@ -184,6 +186,13 @@ func (x *Output) GetMessages() []*Message {
 func (x *Output) GetMessagesOmitted() bool {
 	if x != nil {
 		return x.MessagesOmitted
+	}
+	return false
+}
+
+func (x *Output) GetTruncated() bool {
+	if x != nil {
+		return x.Truncated
 	}
 	return false
 }
@@ -616,7 +625,7 @@ var File_senate_v1_output_proto protoreflect.FileDescriptor
 
 const file_senate_v1_output_proto_rawDesc = "" +
 	"\n" +
-	"\x16senate/v1/output.proto\x12\tsenate.v1\x1a\x1csenate/v1/conversation.proto\x1a\x15senate/v1/error.proto\x1a\x15senate/v1/usage.proto\"\xdb\x02\n" +
+	"\x16senate/v1/output.proto\x12\tsenate.v1\x1a\x1csenate/v1/conversation.proto\x1a\x15senate/v1/error.proto\x1a\x15senate/v1/usage.proto\"\xf9\x02\n" +
 	"\x06Output\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x1b\n" +
 	"\tdata_json\x18\x02 \x01(\tR\bdataJson\x12&\n" +
@@ -624,7 +633,8 @@ const file_senate_v1_output_proto_rawDesc = "" +
 	"\vstop_reason\x18\x04 \x01(\x0e2\x15.senate.v1.StopReasonR\n" +
 	"stopReason\x12.\n" +
 	"\bmessages\x18\x05 \x03(\v2\x12.senate.v1.MessageR\bmessages\x12)\n" +
-	"\x10messages_omitted\x18\x06 \x01(\bR\x0fmessagesOmitted\x12+\n" +
+	"\x10messages_omitted\x18\x06 \x01(\bR\x0fmessagesOmitted\x12\x1c\n" +
+	"\ttruncated\x18\a \x01(\bR\ttruncated\x12+\n" +
 	"\x04vote\x18\n" +
 	" \x01(\v2\x15.senate.v1.VoteResultH\x00R\x04vote\x12.\n" +
 	"\x05batch\x18\v \x01(\v2\x16.senate.v1.BatchResultH\x00R\x05batchB\b\n" +

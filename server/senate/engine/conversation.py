@@ -115,6 +115,8 @@ def _prompt(
         temperature=agent.temperature if agent.HasField("temperature") else None,
         max_tokens=agent.max_tokens or None,
         reasoning_effort=agent.reasoning_effort,
+        service_tier=agent.service_tier,
+        extra_json=agent.extra_json,
         allow_truncation=agent.allow_truncation,
         stream=context.text_deltas,
         owner=context.id,

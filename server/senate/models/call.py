@@ -26,6 +26,9 @@ class Prompt(msgspec.Struct):
     temperature: float | None = None
     max_tokens: int | None = None
     reasoning_effort: str = ""
+    service_tier: str = ""
+    # A JSON object of sampling parameters, which were checked when the run was accepted.
+    extra_json: str = ""
     allow_truncation: bool = False
     # Whether anyone wants the text as it is written.
     stream: bool = False

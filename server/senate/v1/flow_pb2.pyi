@@ -224,6 +224,8 @@ class Agent(_message.Message):
     MCP_SERVERS_FIELD_NUMBER: _builtins.int
     REQUIRE_APPROVAL_FIELD_NUMBER: _builtins.int
     ATTACHMENTS_FIELD_NUMBER: _builtins.int
+    SERVICE_TIER_FIELD_NUMBER: _builtins.int
+    EXTRA_JSON_FIELD_NUMBER: _builtins.int
     system_prompt: _builtins.str
     """Sent before the conversation."""
     model: _builtins.str
@@ -242,6 +244,15 @@ class Agent(_message.Message):
     """
     allow_truncation: _builtins.bool
     """Accept a reply that the token limit cut off, instead of failing."""
+    service_tier: _builtins.str
+    """"flex" costs about half and may wait; "priority" costs more; "default" is the standard tier.
+    Default: the provider account's own. A try reserves at the dearest tier that its reply could
+    report, and is billed at the one that it does. A provider without tiers ignores it.
+    """
+    extra_json: _builtins.str
+    """More sampling parameters, as a JSON object such as {"top_p": 0.9, "seed": 7}. Only those that
+    the model's profile or the provider's `extra_parameters` lists are allowed.
+    """
     @_builtins.property
     def fallback_models(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Tried in order when the model before has failed for good."""
@@ -278,10 +289,12 @@ class Agent(_message.Message):
         mcp_servers: _abc.Iterable[_builtins.str] | None = ...,
         require_approval: _abc.Iterable[_builtins.str] | None = ...,
         attachments: _abc.Iterable[_builtins.str] | None = ...,
+        service_tier: _builtins.str = ...,
+        extra_json: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_tokens", b"_max_tokens", "_max_turns", b"_max_turns", "_temperature", b"_temperature", "max_tokens", b"max_tokens", "max_turns", b"max_turns", "temperature", b"temperature"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_tokens", b"_max_tokens", "_max_turns", b"_max_turns", "_temperature", b"_temperature", "allow_truncation", b"allow_truncation", "attachments", b"attachments", "fallback_models", b"fallback_models", "max_tokens", b"max_tokens", "max_turns", b"max_turns", "mcp_servers", b"mcp_servers", "model", b"model", "output_schema", b"output_schema", "reasoning_effort", b"reasoning_effort", "require_approval", b"require_approval", "system_prompt", b"system_prompt", "temperature", b"temperature", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_tokens", b"_max_tokens", "_max_turns", b"_max_turns", "_temperature", b"_temperature", "allow_truncation", b"allow_truncation", "attachments", b"attachments", "extra_json", b"extra_json", "fallback_models", b"fallback_models", "max_tokens", b"max_tokens", "max_turns", b"max_turns", "mcp_servers", b"mcp_servers", "model", b"model", "output_schema", b"output_schema", "reasoning_effort", b"reasoning_effort", "require_approval", b"require_approval", "service_tier", b"service_tier", "system_prompt", b"system_prompt", "temperature", b"temperature", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_tokens: _TypeAlias = _typing.Literal["max_tokens"]  # noqa: Y015
     _WhichOneofArgType__max_tokens: _TypeAlias = _typing.Literal["_max_tokens", b"_max_tokens"]  # noqa: Y015
@@ -610,6 +623,9 @@ class Dag(_message.Message):
 
     NODES_FIELD_NUMBER: _builtins.int
     EDGES_FIELD_NUMBER: _builtins.int
+    RESULT_FIELD_NUMBER: _builtins.int
+    result: _builtins.str
+    """The name of the node whose whole output is the result."""
     @_builtins.property
     def nodes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Node]:
         """One or more."""
@@ -623,10 +639,11 @@ class Dag(_message.Message):
         *,
         nodes: _abc.Iterable[Global___Node] | None = ...,
         edges: _abc.Iterable[Global___Edge] | None = ...,
+        result: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["edges", b"edges", "nodes", b"nodes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["edges", b"edges", "nodes", b"nodes", "result", b"result"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -684,12 +701,15 @@ class Batch(_message.Message):
     NODE_FIELD_NUMBER: _builtins.int
     MAX_CONCURRENCY_FIELD_NUMBER: _builtins.int
     ITEMS_FIELD_NUMBER: _builtins.int
+    MIN_SUCCESSES_FIELD_NUMBER: _builtins.int
     max_concurrency: _builtins.int
     """The most items at a time, 1 to 10,000. Default: the server's CPU count."""
     items: _builtins.str
     """An expression that gives the list of items; one that is no string is passed as JSON. Also sees
     `input`, and `data`, which is the input parsed as JSON. Default: the run's `inputs`.
     """
+    min_successes: _builtins.int
+    """Fail unless this many items succeed. Default: 0 at the root; below it, 1 if there are items."""
     @_builtins.property
     def node(self) -> Global___Node:
         """Required."""
@@ -700,14 +720,20 @@ class Batch(_message.Message):
         node: Global___Node | None = ...,
         max_concurrency: _builtins.int | None = ...,
         items: _builtins.str = ...,
+        min_successes: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_concurrency", b"_max_concurrency", "max_concurrency", b"max_concurrency", "node", b"node"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_concurrency", b"_max_concurrency", "_min_successes", b"_min_successes", "max_concurrency", b"max_concurrency", "min_successes", b"min_successes", "node", b"node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_concurrency", b"_max_concurrency", "items", b"items", "max_concurrency", b"max_concurrency", "node", b"node"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_concurrency", b"_max_concurrency", "_min_successes", b"_min_successes", "items", b"items", "max_concurrency", b"max_concurrency", "min_successes", b"min_successes", "node", b"node"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_concurrency: _TypeAlias = _typing.Literal["max_concurrency"]  # noqa: Y015
     _WhichOneofArgType__max_concurrency: _TypeAlias = _typing.Literal["_max_concurrency", b"_max_concurrency"]  # noqa: Y015
+    _WhichOneofReturnType__min_successes: _TypeAlias = _typing.Literal["min_successes"]  # noqa: Y015
+    _WhichOneofArgType__min_successes: _TypeAlias = _typing.Literal["_min_successes", b"_min_successes"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_concurrency) -> _WhichOneofReturnType__max_concurrency | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__min_successes) -> _WhichOneofReturnType__min_successes | None: ...
 
 Global___Batch: _TypeAlias = Batch  # noqa: Y015
 

@@ -74,6 +74,7 @@ class Output(_message.Message):
     STOP_REASON_FIELD_NUMBER: _builtins.int
     MESSAGES_FIELD_NUMBER: _builtins.int
     MESSAGES_OMITTED_FIELD_NUMBER: _builtins.int
+    TRUNCATED_FIELD_NUMBER: _builtins.int
     VOTE_FIELD_NUMBER: _builtins.int
     BATCH_FIELD_NUMBER: _builtins.int
     text: _builtins.str
@@ -84,6 +85,8 @@ class Output(_message.Message):
     """Why the node ended."""
     messages_omitted: _builtins.bool
     """`messages` would not fit in a reply and is left out. The run's events have each of them."""
+    truncated: _builtins.bool
+    """The token limit cut off some text that went into this output."""
     @_builtins.property
     def usage(self) -> _usage_pb2.Usage:
         """All that was paid for in and below the node."""
@@ -109,12 +112,13 @@ class Output(_message.Message):
         stop_reason: Global___StopReason.ValueType = ...,
         messages: _abc.Iterable[_conversation_pb2.Message] | None = ...,
         messages_omitted: _builtins.bool = ...,
+        truncated: _builtins.bool = ...,
         vote: Global___VoteResult | None = ...,
         batch: Global___BatchResult | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "detail", b"detail", "usage", b"usage", "vote", b"vote"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "data_json", b"data_json", "detail", b"detail", "messages", b"messages", "messages_omitted", b"messages_omitted", "stop_reason", b"stop_reason", "text", b"text", "usage", b"usage", "vote", b"vote"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "data_json", b"data_json", "detail", b"detail", "messages", b"messages", "messages_omitted", b"messages_omitted", "stop_reason", b"stop_reason", "text", b"text", "truncated", b"truncated", "usage", b"usage", "vote", b"vote"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_detail: _TypeAlias = _typing.Literal["vote", "batch"]  # noqa: Y015
     _WhichOneofArgType_detail: _TypeAlias = _typing.Literal["detail", b"detail"]  # noqa: Y015
