@@ -5,7 +5,7 @@ import math
 import os
 import threading
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import anyio
 
@@ -13,7 +13,8 @@ from senate import v1 as pb
 from senate.models.failures import BrokenReplyError, ProviderError, reported_failure
 from senate.models.providers import Endpoint
 from senate.models.seam import CallPart, Chunk, Emit, Request, Tokens, Transport
-from senate.models.wire.chat_request import chat_body
+from senate.models.wire.chat_request import chat_messages, chat_tool
+from senate.models.wire.schemas import system_with_schema
 
 # Its log would go to stdout, where a command's result goes.
 os.environ.setdefault("RUST_LOG", "off")
@@ -98,18 +99,21 @@ def _start(folder: str) -> Any:
 
 
 def _to_mistralrs(request: Request) -> Any:
-    body = chat_body(request, is_openai=False)
-    for message in body["messages"]:
+    prompt = request.prompt
+    # A model that is held to the schema from its first token could never call a tool.
+    schema = None if prompt.tools else prompt.output_schema or None
+    system = system_with_schema(prompt) if prompt.output_schema and not schema else prompt.system
+    messages = chat_messages(request, system)
+    for message in messages:
         message["content"] = message["content"] or ""
-    schema = body.get("response_format") and request.prompt.output_schema
-    tools = [json.dumps(tool) for tool in body.get("tools", ())]
+    tools = [json.dumps(chat_tool(tool)) for tool in prompt.tools]
     return mistralrs.ChatCompletionRequest(
         model="default",
-        messages=body["messages"],
+        messages=messages,
         stream=True,
-        max_tokens=request.prompt.max_tokens,
-        temperature=body.get("temperature"),
-        reasoning_effort=body.get("reasoning_effort"),
+        max_tokens=prompt.max_tokens,
+        temperature=prompt.temperature,
+        reasoning_effort=cast(Any, prompt.reasoning_effort or None),
         grammar=schema,
         grammar_type=schema and "json_schema",
         tool_schemas=tools or None,
