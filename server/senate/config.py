@@ -19,7 +19,8 @@ from pydantic import (
     model_validator,
 )
 
-from senate.errors import ConfigError, suggest
+from senate.errors import ConfigError
+from senate.heartbit import unknown_key
 
 HttpUrl = Annotated[str, Field(pattern=r"^https?://[^/\s]+")]
 Address = Annotated[str, Field(pattern=r"^.+:\d{1,5}$")]
@@ -181,6 +182,8 @@ class Telemetry(Table):
     log_format: Literal["text", "json"] = "text"
     metrics_listen: Address | None = None
     otlp_endpoint: HttpUrl | None = None
+    # Default: what the OTEL_ variables say, or else gRPC.
+    otlp_protocol: Literal["grpc", "http/protobuf"] | None = None
     # Put inputs, outputs and tools' arguments and results in spans.
     capture_content: bool = False
 
@@ -230,7 +233,8 @@ def parse_config(document: dict[str, Any], source: str = "config") -> Config:
             *parents, key = error["loc"]
             problem = error["msg"].removeprefix("Value error, ")
             if error["type"] == "extra_forbidden":
-                problem = f"unknown key; {suggest(str(key), _keys_at(parents))}"
+                table = str(parents[-1]) if parents else ""
+                problem = unknown_key(table, str(key), _keys_at(parents))
             field = "".join(f"[{at}]" if isinstance(at, int) else f".{at}" for at in error["loc"])
             lines.append(f"{source}: {field[1:]}: {problem}")
         # The cause is dropped because it quotes values, and a misplaced one may be a secret.

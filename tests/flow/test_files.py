@@ -92,6 +92,16 @@ def test_a_mistake_names_the_file_and_the_field(tmp_path, name, text, words):
         ("agents = [{name = 'a'}, {name = 'a'}]", "agents[1].name"),
         ("agents = [{name = 'a'}]\norchestrator.ruoting = 'auto'", "did you mean 'routing'"),
         ("flows.f.agnet = {}", "flows.f.agnet: unknown field; did you mean 'agent'"),
+        (
+            "provider = {name = 'a', model = 'b', retry.max_retries = 2}",
+            "provider.retry: Senate does not have this key of Heartbit's; set `max_retries` in",
+        ),
+        ("permissions = [{tool = 'bash'}]", "permissions: Senate does not have this key of Heart"),
+        ("agents = [{name = 'a', response_schema = {}}]", "rename it to `output_schema`"),
+        (
+            "agents = [{name = 'a', mcp_servers = [{url = 'http://h', auth = 'sk-secret'}]}]",
+            "agents[0].mcp_servers: takes names, not URLs",
+        ),
         ("mcp.m = {}", "mcp.m: set either url or command"),
         ("[auth]", "auth: set keys or client_ca"),
     ],

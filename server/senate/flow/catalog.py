@@ -2,8 +2,9 @@
 
 from senate import v1 as pb
 from senate.config import Config, TeamAgent
-from senate.errors import ConfigError, quote, suggest
+from senate.errors import ConfigError, quote
 from senate.flow.documents import to_message
+from senate.heartbit import unknown_key
 
 DEFAULT_FLOW = "default"
 
@@ -59,7 +60,11 @@ def _take(fields: dict[str, object], keys: tuple[str, ...]) -> dict[str, object]
 
 def _refuse_unknown(fields: dict[str, object], own_keys: tuple[str, ...], where: str) -> None:
     known = [*own_keys, *pb.Agent.DESCRIPTOR.fields_by_name]
-    unknown = [key for key in fields if key not in known]
-    if unknown:
-        lines = (f"{where}{key}: unknown key; {suggest(key, known)}" for key in unknown)
+    lines = [
+        f"{where}{key}: {unknown_key('agents', key, known)}" for key in fields if key not in known
+    ]
+    servers = fields.get("mcp_servers")
+    if isinstance(servers, list) and any("://" in str(server) for server in servers):
+        lines.append(f"{where}mcp_servers: takes names, not URLs; put each `url` in [mcp.NAME]")
+    if lines:
         raise ConfigError("\n".join(lines))
