@@ -10,6 +10,7 @@ import msgspec
 from senate import v1 as pb
 from senate.errors import Fault, InvalidRequestError, quote, suggest
 from senate.flow import limits
+from senate.flow.enums import enum_fault
 from senate.flow.expressions import ExpressionError, Signature, check_expression
 from senate.flow.schemas import schema_fault
 
@@ -118,7 +119,9 @@ class Check(msgspec.Struct):
             check.fault("timeout", "must be above 0 and below a billion seconds")
 
     def schema(self, field: str, schema: str) -> None:
-        if schema and (problem := schema_fault(self._to_compile(field, schema))):
+        if schema and (
+            problem := schema_fault(self._to_compile(field, schema)) or enum_fault(schema)
+        ):
             self.fault(field, problem)
 
     def expression(self, field: str, source: str, shape: Signature) -> None:

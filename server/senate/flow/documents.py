@@ -13,6 +13,7 @@ from google.protobuf.message import Message
 from senate import v1 as pb
 from senate.config import read_text
 from senate.errors import ConfigError, quote, shorten, suggest
+from senate.flow.inline_json import inline_json, value_of
 
 M = TypeVar("M", bound=Message)
 
@@ -22,16 +23,9 @@ MAX_NESTING = 200
 
 
 def _parse_yaml(text: str) -> Any:
-    # A server reads no YAML, so it is spared the import.
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
+    from senate.flow.yaml_text import parse_yaml
 
-    try:
-        # This is YAML 1.2, where `yes` and `no` are words.
-        return YAML(typ="safe", pure=True).load(text)
-    except (YAMLError, TypeError, LookupError, AssertionError, AttributeError) as error:
-        # The library lets the others out on a malformed key, tag or directive.
-        raise ValueError(str(error)) from None
+    return parse_yaml(text)
 
 
 def _parse_json(text: str) -> Any:
@@ -102,23 +96,26 @@ def _check_size(document: Any) -> None:
 
 
 def _message(document: Any, message: Descriptor, where: str, problems: list[str]) -> Any:
-    if document is None:
+    if value_of(document) is None:
         return {}
     if not isinstance(document, dict):
         problems.append(f"{where.rstrip('.')}: expected a table of {message.name}'s fields")
         return {}
-    mapped = {}
+    mapped: dict[str, Any] = {}
     for key, value in document.items():
         at = f"{where}{key}"
         field = message.fields_by_name.get(name := _plain_key(key))
         field = field or message.fields_by_camelcase_name.get(name)
         if field is None:
             problems.append(f"{at}: unknown field; {suggest(name, message.fields_by_name)}")
+        elif field.name in mapped:
+            problems.append(f"{at}: {field.name} is set twice, in two spellings")
         elif not field.is_repeated:
-            mapped[key] = _value(value, field, at, problems)
+            mapped[field.name] = _value(value, field, at, problems)
         elif isinstance(value, list):
-            mapped[key] = [_value(v, field, f"{at}[{i}]", problems) for i, v in enumerate(value)]
-        elif value is not None:
+            items = enumerate(value)
+            mapped[field.name] = [_value(v, field, f"{at}[{i}]", problems) for i, v in items]
+        elif value_of(value) is not None:
             problems.append(f"{at}: expected a list")
     return mapped
 
@@ -128,7 +125,8 @@ def _plain_key(key: object) -> str:
     return ascii(str(key))[1:-1]
 
 
-def _value(value: Any, field: FieldDescriptor, at: str, problems: list[str]) -> Any:
+def _value(written: Any, field: FieldDescriptor, at: str, problems: list[str]) -> Any:
+    value = value_of(written)
     if field.message_type is not None:
         if field.message_type.name == "Duration":
             return f"{value}s" if isinstance(value, int | float) else value
@@ -136,22 +134,23 @@ def _value(value: Any, field: FieldDescriptor, at: str, problems: list[str]) -> 
     if field.enum_type is not None and isinstance(value, str):
         return _enum_value(value, field.enum_type, at, problems)
     if field.type == field.TYPE_STRING and not isinstance(value, str | None):
-        return _text(value, field, at, problems)
+        return _text(written, field, at, problems)
     if isinstance(value, bool) and field.type != field.TYPE_BOOL:
         # Protobuf would take it for the number 1 or 0.
         problems.append(f"{at}: takes {'a name' if field.enum_type else 'a number'}, not a bool")
     return value
 
 
-def _text(value: Any, field: FieldDescriptor, at: str, problems: list[str]) -> str:
-    if field.name.endswith("_schema"):
+def _text(written: Any, field: FieldDescriptor, at: str, problems: list[str]) -> str:
+    if field.name.endswith(("_schema", "_json")):
         try:
-            return json.dumps(value, ensure_ascii=False, allow_nan=False)
-        except (TypeError, ValueError):
-            problems.append(f"{at}: holds a date or a number that JSON lacks; put it in quotes")
+            return inline_json(written)
+        except ValueError as error:
+            problems.append(f"{at}: {error}")
+    elif isinstance(written, dict | list):
+        problems.append(f"{at}: expected text; put text that has brackets or `: ` in quotes")
     else:
-        # Parsing has lost its spelling: 1.10 is 1.1, and 007 is 7.
-        problems.append(f"{at}: expected text; put {shorten(str(value), 40)} in quotes")
+        problems.append(f"{at}: expected text; put {shorten(str(written), 40)} in quotes")
     return ""
 
 
