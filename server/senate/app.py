@@ -12,8 +12,8 @@ from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 import anyio
+import uvloop
 
-from senate import loop
 from senate import v1 as pb
 from senate.beat import Beat
 from senate.concurrency import background
@@ -58,7 +58,7 @@ def serve(config: Config) -> None:
                 await anext(signals)
                 logger.info("stopping")
 
-    loop.run(main())
+    uvloop.run(main())
 
 
 @contextmanager
@@ -93,7 +93,7 @@ def in_thread(
                 raise
             started.set_exception(error)
 
-    thread = threading.Thread(target=lambda: loop.run(main()), name="senate", daemon=True)
+    thread = threading.Thread(target=lambda: uvloop.run(main()), name="senate", daemon=True)
     thread.start()
     try:
         yield started.result()

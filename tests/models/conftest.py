@@ -1,10 +1,8 @@
 import ssl
 from contextlib import AsyncExitStack
 
-import aiohttp.connector
 import pytest
 
-from senate.loop import Loop
 from senate.models import retries
 from tests.models.harness import OPENAI, Caller
 from tests.support.certificates import Authority
@@ -13,7 +11,7 @@ from tests.support.model import ScriptedModel
 
 @pytest.fixture(scope="module")
 def anyio_backend():
-    return "asyncio", {"loop_factory": Loop}
+    return "asyncio", {"use_uvloop": True}
 
 
 @pytest.fixture
@@ -26,12 +24,9 @@ def server(model):
 def tls(tmp_path, monkeypatch):
     """A server's TLS context, whose certificate every transport trusts."""
     authority = Authority(tmp_path)
-    serving, trusting = map(ssl.SSLContext, (ssl.PROTOCOL_TLS_SERVER, ssl.PROTOCOL_TLS_CLIENT))
+    serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     serving.load_cert_chain(*authority.issue("provider"))
-    trusting.load_verify_locations(authority.certificate)
     monkeypatch.setenv("SSL_CERT_FILE", str(authority.certificate))
-    # aiohttp reads SSL_CERT_FILE once, when it is imported.
-    monkeypatch.setattr(aiohttp.connector, "_SSL_CONTEXT_VERIFIED", trusting)
     return serving
 
 

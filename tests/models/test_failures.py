@@ -215,12 +215,12 @@ async def test_keepalives_are_not_progress(server, connect, way):
 
 
 async def test_a_stalled_reply_is_cut_even_if_a_library_swallows_the_cancel(connect, monkeypatch):
-    async def stubborn(*_):
+    async def stubborn(*_, **__):
         with contextlib.suppress(asyncio.CancelledError):
             await forever()
         await forever()
 
-    monkeypatch.setattr("senate.models.wire.http.Poster.post", stubborn)
+    monkeypatch.setattr("senate.models.wire.http.HttpClient.post", stubborn)
     caller = await connect(reply_timeout_seconds=0.05, max_retries=0)
     assert "no progress" in await caller.fail(UNAVAILABLE)
     assert asyncio.current_task().cancelling() == 0

@@ -163,7 +163,7 @@ import sys
 from senate.config import Config
 from senate.models.gateway import Models
 assert Models(Config(), {"GEMINI_API_KEY": "k"}).is_priced("gemini/gemini-2.5-flash")
-print(sorted({"litellm", "aiohttp", "mistralrs"} & sys.modules.keys()))
+print(sorted({"litellm", "pyqwest", "mistralrs"} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
 

@@ -1,18 +1,13 @@
 import asyncio
 import json
 import socket
-import ssl
 import time
 from types import SimpleNamespace
 
 import pytest
 
 from senate import v1 as pb
-from senate.config import parse_config
-from senate.models.call import Prompt
-from senate.models.gateway import Models
-from senate.models.wire import streams
-from tests.models.harness import Caller, RecordingMeter, openai_ways, streamed_or_not, user
+from tests.models.harness import Caller, openai_ways, streamed_or_not
 from tests.support.certificates import Authority
 from tests.support.model import OpenAiWire, Reply
 
@@ -22,9 +17,7 @@ pytestmark = pytest.mark.anyio
 async def test_a_provider_that_is_not_trusted_is_sent_nothing(secure_model, tls, tmp_path):
     tls.load_cert_chain(*Authority(tmp_path, "stranger").issue("impostor"))
     async with Caller(secure_model, max_retries=0) as caller:
-        assert "CERTIFICATE_VERIFY_FAILED" in await caller.fail(
-            pb.ERROR_REASON_PROVIDER_UNAVAILABLE
-        )
+        assert "invalid peer certificate" in await caller.fail(pb.ERROR_REASON_PROVIDER_UNAVAILABLE)
     assert not secure_model.requests
 
 
@@ -57,41 +50,3 @@ async def test_a_large_reply_arrives_whole_from_a_server_that_hangs_up_at_once(
                     time.sleep(0.01)
                     await asyncio.sleep(0)
                 assert both.result()[0].message.text == reply.text
-
-
-@pytest.mark.parametrize("tunnelled", [False, True], ids=["direct", "as through a proxy"])
-async def test_what_comes_during_a_pause_outlasts_a_hang_up(tls, tunnelled):
-    def answer():
-        with tls.wrap_socket(listener.accept()[0], server_side=True) as connection:
-            connection.recv()
-            connection.sendall(b"the end")
-
-    async def read_after_a_pause():
-        trusting = ssl.create_default_context()
-        reader, writer = await asyncio.open_connection(
-            *listener.getsockname(), ssl=None if tunnelled else trusting
-        )
-        if tunnelled:
-            await writer.start_tls(trusting, server_hostname="localhost")
-        writer.transport.pause_reading()
-        writer.write(b"go")
-        await answering
-        await asyncio.sleep(0.05)
-        writer.transport.resume_reading()
-        return await reader.read()
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.settimeout(20)
-        answering = asyncio.create_task(asyncio.to_thread(answer))
-        assert await read_after_a_pause() == b"the end"
-
-
-async def test_replies_through_a_proxy_that_speaks_tls_are_never_paused(secure_model, monkeypatch):
-    monkeypatch.setattr(streams, "MANY_STREAMS", 1)
-    monkeypatch.setattr(streams, "BEAT_SECONDS", 1e9)
-    secure_model.script = lambda _: Reply("one piece after another", chunk_delay=0.005)
-    config = parse_config({"providers": {"mine": {"base_url": "http://provider.invalid/v1"}}})
-    async with Models(config, {"HTTP_PROXY": secure_model.origin}) as models:
-        prompt = Prompt("", [user("hi")], stream=True)
-        reply = await models.complete(["mine/m"], prompt, RecordingMeter())
-    assert reply.message.text == "one piece after another"

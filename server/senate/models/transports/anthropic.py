@@ -3,7 +3,7 @@
 from senate.models.providers import Endpoint
 from senate.models.seam import Emit, Request, Transport
 from senate.models.wire.cache_marks import RecentSystems
-from senate.models.wire.http import Poster
+from senate.models.wire.http import HttpClient
 from senate.models.wire.messages_reply import MessagesReader
 from senate.models.wire.messages_request import messages_body
 
@@ -15,7 +15,7 @@ class AnthropicTransport:
         if endpoint.key:
             headers["x-api-key"] = endpoint.key
         origin = endpoint.base_url.removesuffix("/v1")
-        self._poster = Poster(origin, "/v1/messages", headers, endpoint.proxy)
+        self._http = HttpClient(origin, headers, endpoint.proxy)
         self._systems = RecentSystems()
 
     async def prepare(self, model: str) -> None:
@@ -23,11 +23,11 @@ class AnthropicTransport:
 
     async def send(self, request: Request, emit: Emit) -> None:
         body = messages_body(request, cache_system=self._systems.will_recur(request))
-        await self._poster.post(body, MessagesReader(), emit)
+        await self._http.post("/v1/messages", body, MessagesReader(), emit, stream=request.stream)
         self._systems.note(request)
 
     async def close(self) -> None:
-        await self._poster.close()
+        await self._http.close()
 
 
 def connect(endpoint: Endpoint) -> Transport:

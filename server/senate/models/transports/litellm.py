@@ -17,7 +17,6 @@ from senate.models.failures import (
     ProviderError,
     http_failure,
     reported_failure,
-    unreachable,
 )
 from senate.models.providers import Endpoint
 from senate.models.seam import Chunk, Emit, Json, Request, Transport
@@ -32,10 +31,6 @@ os.environ.update(
     LITELLM_LOCAL_MODEL_COST_MAP="True",
     LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True",
     LITELLM_MODE="PRODUCTION",  # No .env file is loaded.
-    # Not 0, which litellm documents as unlimited but turns into aiohttp's default of 100.
-    AIOHTTP_CONNECTOR_LIMIT=_UNLIMITED,
-    AIOHTTP_CONNECTOR_LIMIT_PER_HOST=_UNLIMITED,
-    AIOHTTP_SO_KEEPALIVE="True",
     REPEATED_STREAMING_CHUNK_LIMIT=_UNLIMITED,  # A reply may rightly repeat itself.
 )
 warnings.filterwarnings("ignore", ".*using the `ReadOnly` qualifier")
@@ -43,12 +38,9 @@ warnings.filterwarnings("ignore", ".*using the `ReadOnly` qualifier")
 for _logger in ("LiteLLM", "LiteLLM Router", "LiteLLM Proxy"):
     logging.getLogger(_logger).disabled = True
 
-import aiohttp
-import httpx
 import litellm
-import openai
-from litellm.llms.custom_httpx.async_client_cleanup import close_litellm_async_clients
-from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
+
+from senate.models.wire.litellm_http import NO_TIMEOUT, LiteLlmHttp, network_failure
 
 litellm.suppress_debug_info = True
 litellm.turn_off_message_logging = True
@@ -56,11 +48,6 @@ litellm.disable_streaming_logging = True
 # It would pass its own count off as the provider's, and may download a tokenizer to make it.
 litellm.disable_token_counter = True
 litellm.disable_hf_tokenizer_download = True
-
-# Our watchdog does the timing. This only displaces litellm's total of ten minutes.
-_NO_TIMEOUT = 7 * 24 * 3600.0
-# These take a client of ours, which follows no redirect and is ours to close.
-_TAKE_A_CLIENT = {"anthropic", "bedrock", "gemini", "openai", "vertex_ai"}
 
 
 class LiteLlmTransport:
@@ -71,17 +58,7 @@ class LiteLlmTransport:
         if self._key is None and self._family in ("openai", "anthropic"):
             # Given none, litellm would send the real provider's key from the environment.
             self._key = "none"
-        self._http: Any = None
-        if self._family in _TAKE_A_CLIENT:
-            self._http = AsyncHTTPHandler(timeout=_NO_TIMEOUT, follow_redirects=False)
-        self._client = self._http
-        if self._family == "openai":
-            self._client = openai.AsyncOpenAI(
-                api_key=self._key,
-                base_url=endpoint.base_url,
-                max_retries=0,
-                http_client=self._http.client,
-            )
+        self._http = LiteLlmHttp(endpoint, self._family, self._key)
 
     async def prepare(self, model: str) -> None:
         """Refuses a name that litellm would take to another provider, with that one's key."""
@@ -115,12 +92,7 @@ class LiteLlmTransport:
                 await response.aclose()
 
     async def close(self) -> None:
-        if self._http:
-            await self._http.close()
-        else:
-            await close_litellm_async_clients()  # type: ignore[no-untyped-call]
-            # It would hand the closed ones out again.
-            litellm.in_memory_llm_clients_cache.flush_cache()  # type: ignore[no-untyped-call]
+        await self._http.close()
 
     def _arguments(self, request: Request) -> Json:
         endpoint, prompt = self._endpoint, request.prompt
@@ -129,8 +101,8 @@ class LiteLlmTransport:
             "model": f"{self._family}/{request.model}",
             "api_base": endpoint.base_url,
             "api_key": self._key,
-            "client": self._client,
-            "timeout": _NO_TIMEOUT,
+            "client": self._http.client,
+            "timeout": NO_TIMEOUT,
             "max_retries": 0,
             "num_retries": 0,
             "no-log": True,
@@ -201,13 +173,11 @@ def _failure(error: BaseException) -> ProviderError:
     while len(causes) < 16 and (cause := causes[-1].__cause__ or causes[-1].__context__):
         causes.append(cause)
     for cause in reversed(causes):
-        if isinstance(cause, aiohttp.ClientConnectorError):
-            return unreachable(str(cause))
+        if failure := network_failure(cause):
+            return failure
         if isinstance(cause, ImportError):
             message, remedy = str(cause), "Install the package that this provider needs."
             return ProviderError(pb.ERROR_REASON_PROVIDER_REJECTED, message, remedy, declined=True)
-        if isinstance(cause, httpx.TransportError | aiohttp.ClientError):
-            return BrokenReplyError(f"the connection broke: {cause or type(cause).__name__}")
         if (response := _refusal_in(cause)) is not None:
             return http_failure(
                 response.status_code, _body(response) or str(error), response.headers

@@ -6,7 +6,7 @@ from senate.models.providers import Endpoint
 from senate.models.seam import Emit, Request, Transport
 from senate.models.wire.chat_reply import ChatReader
 from senate.models.wire.chat_request import chat_body
-from senate.models.wire.http import Poster
+from senate.models.wire.http import HttpClient
 
 _OPENAI_HOSTS = (".openai.com", ".openai.azure.com")
 
@@ -15,7 +15,7 @@ class OpenAiTransport:
     def __init__(self, endpoint: Endpoint) -> None:
         assert endpoint.base_url is not None
         headers = {"Authorization": f"Bearer {endpoint.key}"} if endpoint.key else {}
-        self._poster = Poster(endpoint.base_url, "/chat/completions", headers, endpoint.proxy)
+        self._http = HttpClient(endpoint.base_url, headers, endpoint.proxy)
         self._is_openai = (urlsplit(endpoint.base_url).hostname or "").endswith(_OPENAI_HOSTS)
         # A server that wants the newer name refuses the older, and the next try mends that. One
         # that knows only the older would ignore the newer, and write without limit.
@@ -35,10 +35,10 @@ class OpenAiTransport:
             body["stream"] = True
             if "stream_options" not in request.avoid:
                 body["stream_options"] = {"include_usage": True}
-        await self._poster.post(body, ChatReader(), emit)
+        await self._http.post("/chat/completions", body, ChatReader(), emit, stream=request.stream)
 
     async def close(self) -> None:
-        await self._poster.close()
+        await self._http.close()
 
 
 def connect(endpoint: Endpoint) -> Transport:

@@ -2,11 +2,9 @@ import asyncio
 import random
 import zlib
 
-import anyio
 import pytest
 
 from senate import v1 as pb
-from senate.models.wire import streams
 from tests.models.harness import DONE, RecordingMeter, delta, direct_ways, tokens, until
 from tests.support.model import Raw, Reply, sse
 
@@ -15,19 +13,12 @@ pytestmark = pytest.mark.anyio
 TEXT = "".join(f"{n:03} " for n in range(60))
 
 
-@pytest.fixture(autouse=True)
-def _few_are_many(monkeypatch):
-    monkeypatch.setattr(streams, "MANY_STREAMS", 1)
-
-
 @pytest.fixture(params=["http", "https"])
 def server(request):
     return request.getfixturevalue("model" if request.param == "http" else "secure_model")
 
 
-async def test_replies_read_on_a_beat_arrive_whole_and_leave_their_connections_usable(
-    server, connect
-):
+async def test_replies_arrive_whole_and_leave_their_connections_usable(server, connect):
     server.script = lambda _: Reply(TEXT, chunk_delay=0.004)
     caller = await connect()
     for _ in range(2):
@@ -37,44 +28,9 @@ async def test_replies_read_on_a_beat_arrive_whole_and_leave_their_connections_u
     assert len({request.peer for request in server.requests}) == 5
 
 
-async def test_a_resting_reply_has_given_its_first_text_and_can_be_cancelled(
-    server, connect, monkeypatch
-):
-    monkeypatch.setattr(streams, "BEAT_SECONDS", 1e9)
-    server.script = lambda _: Reply(TEXT * 10, chunk_delay=0.02)
-    caller, meter = await connect(), RecordingMeter()
-    async with anyio.create_task_group() as tasks:
-        tasks.start_soon(lambda: caller.ask(meter=meter, stream=True))
-        await until(lambda: meter.tries and meter.last.text)
-        first = meter.last.text
-        await anyio.sleep(0.1)
-        assert meter.last.text == first
-        tasks.cancel_scope.cancel()
-    await until(server.requests[0].closed.is_set)
-
-
-async def test_a_resting_reply_comes_token_by_token_again_once_streams_are_few(
-    server, caller, monkeypatch
-):
-    async def stream():
-        yield delta(content="a")
-        await until(lambda: caller.meter.last.text)
-        monkeypatch.setattr(streams, "MANY_STREAMS", 2)
-        for sent, letter in enumerate("bcd", 2):
-            yield delta(content=letter)
-            await until(lambda sent=sent: len(caller.meter.last.texts) == sent)
-            # One more beat would now take for ever.
-            monkeypatch.setattr(streams.Beat, "add", lambda *_: None)
-        yield DONE
-
-    server.script = lambda _: Raw(stream())
-    assert (await caller.ask(stream=True)).message.text == "abcd"
-
-
 @direct_ways
-@pytest.mark.parametrize("many", [1, 100], ids=["on the beat", "alone"])
 async def test_a_reply_that_came_whole_before_its_connection_broke_is_not_paid_for_again(
-    server, caller, way, many, monkeypatch
+    server, caller, way
 ):
     async def stream():
         *early, last = way.wire.stream(Reply(TEXT))
@@ -83,9 +39,6 @@ async def test_a_reply_that_came_whole_before_its_connection_broke_is_not_paid_f
         yield b"".join(early[5:]) + last
         server.requests[-1].drop()
 
-    monkeypatch.setattr(streams, "MANY_STREAMS", many)
-    # The break has then been noticed by the time that the reply is read.
-    monkeypatch.setattr(streams, "_ARRIVAL_SECONDS", 0.05)
     server.script = lambda _: Raw(stream())
     assert (await caller.ask(stream=True)).message.text == TEXT
     assert (tokens(caller.meter.last.used), len(server.requests)) == ((10, 5), 1)
@@ -100,7 +53,7 @@ async def test_a_reply_that_came_whole_before_its_connection_broke_is_not_paid_f
         (None, "the connection broke"),
     ],
 )
-async def test_a_resting_reply_that_goes_wrong_fails_with_the_cause(server, connect, ending, said):
+async def test_a_reply_that_goes_wrong_fails_with_the_cause(server, connect, ending, said):
     async def stream():
         yield delta(content="one")
         await until(lambda: caller.meter.last.text)
@@ -120,9 +73,7 @@ async def test_a_stream_with_no_body_is_a_failure(server, caller):
 
 
 @pytest.mark.parametrize("gzip", [False, True], ids=["plain", "gzip"])
-async def test_any_sizes_and_silences_give_each_reply_its_own_text(
-    server, connect, monkeypatch, gzip
-):
+async def test_any_sizes_and_silences_give_each_reply_its_own_text(server, connect, gzip):
     def pieces(seed):
         draw = random.Random(seed)
         return [f"{seed}.{at} " * draw.choice([1, 1, 1, 50, 150_000]) for at in range(4)]
@@ -142,7 +93,6 @@ async def test_any_sizes_and_silences_give_each_reply_its_own_text(
         reply = await caller.ask(system=str(seed), meter=RecordingMeter(), stream=True)
         assert reply.message.text == "".join(pieces(seed))
 
-    monkeypatch.setattr(streams, "BEAT_SECONDS", 0.01)
     headers = {"Content-Encoding": "gzip"} if gzip else {}
     server.script = lambda request: Raw(stream(int(request.system)), headers=headers)
     caller = await connect(max_retries=0)
