@@ -7,6 +7,7 @@ from senate.config import Telemetry
 from senate.errors import ConfigError, needs_extra
 from senate.telemetry.logs import RunLog
 from senate.telemetry.observer import Observe
+from senate.telemetry.otlp import find_collector
 
 
 @contextmanager
@@ -17,11 +18,12 @@ def telemetry(settings: Telemetry, environ: Mapping[str, str]) -> Iterator[list[
             from senate.telemetry.metrics import serving_metrics
 
             observers.append(stack.enter_context(serving_metrics(settings.metrics_listen)))
-        if endpoint := settings.otlp_endpoint or environ.get("OTEL_EXPORTER_OTLP_ENDPOINT"):
+        if collector := find_collector(settings, environ):
             try:
                 from senate.telemetry.traces import exporting_traces
+
+                traces = exporting_traces(collector, capture_content=settings.capture_content)
+                observers.append(stack.enter_context(traces))
             except ImportError:
                 raise ConfigError(needs_extra("exporting traces", "otlp")) from None
-            traces = exporting_traces(endpoint, capture_content=settings.capture_content)
-            observers.append(stack.enter_context(traces))
         yield observers

@@ -1,14 +1,12 @@
 """OpenTelemetry spans for a run, its nodes, its model calls and its tool calls."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from opentelemetry import trace
-from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
-from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
@@ -16,6 +14,7 @@ from senate import v1 as pb
 from senate.errors import shorten
 from senate.store.runs import StoredRun
 from senate.telemetry.observer import Observe, Observer, reason_of
+from senate.telemetry.otlp import GRPC, Collector
 
 MAX_CONTENT_CHARS = 4096
 
@@ -143,13 +142,27 @@ def _fail(span: Span, reason: str) -> None:
 
 
 @contextmanager
-def exporting_traces(endpoint: str, *, capture_content: bool) -> Iterator[Observe]:
+def exporting_traces(collector: Collector, *, capture_content: bool) -> Iterator[Observe]:
     """The SDK reads its other settings, such as the sampler, from the OTEL_ variables."""
-    resource = Resource.create({"service.name": os.environ.get("OTEL_SERVICE_NAME", "senate")})
+    name = OTELResourceDetector().detect().attributes.get("service.name") or "senate"
+    resource = Resource.create({"service.name": name})
     provider = TracerProvider(resource=resource, shutdown_on_exit=False)
-    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(endpoint)))
+    provider.add_span_processor(BatchSpanProcessor(_exporter(collector)))
     tracer = provider.get_tracer("senate")
     try:
         yield lambda run: _RunSpans(tracer, run, capture_content=capture_content)
     finally:
         provider.shutdown()
+
+
+def _exporter(collector: Collector) -> SpanExporter:
+    endpoint, timeout = collector.endpoint, collector.timeout_seconds
+    if collector.protocol == GRPC:
+        import grpc
+        from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
+
+        compression = grpc.Compression.Gzip if collector.gzip else grpc.Compression.NoCompression
+        return over_grpc.OTLPSpanExporter(endpoint, timeout=timeout, compression=compression)
+    from opentelemetry.exporter.otlp.proto.http import trace_exporter as over_http
+
+    return over_http.OTLPSpanExporter(endpoint, timeout=timeout)
