@@ -1,4 +1,4 @@
-"""A real PostgreSQL on loopback."""
+"""A real PostgreSQL, and a real PgBouncer, on loopback."""
 
 import asyncio
 import itertools
@@ -9,6 +9,7 @@ import signal
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import asyncpg
@@ -78,6 +79,44 @@ class Postgres:
         url = self.url("postgres")
         query(url, "DROP SCHEMA IF EXISTS senate CASCADE")
         return url
+
+    def use_tls(self, certificate, key):
+        """Connections may then use TLS, or not."""
+        for source, name in ((certificate, "server.crt"), (key, "server.key")):
+            self._write(f"data/{name}", source.read_text())
+        self._settings["ssl"] = True
+        self.stop()
+        self.start()
+
+    @contextmanager
+    def pooler(self, mode, **settings):
+        """Gives the URL of the database `postgres` through PgBouncer."""
+        program = require("pgbouncer", "apt-get install pgbouncer, and put /usr/sbin on PATH")
+        port, own_port = free_port(), self._settings["port"]
+        settings |= {"pool_mode": mode, "listen_addr": "127.0.0.1", "listen_port": port}
+        settings |= {"unix_socket_dir": "", "auth_type": "scram-sha-256", "auth_file": "users"}
+        lines = ["[databases]", f"postgres = host=127.0.0.1 port={own_port}", "[pgbouncer]"]
+        lines += [f"{name} = {value}" for name, value in settings.items()]
+        self._write("pooler.ini", "\n".join(lines))
+        self._write("users", f'"senate" "{PASSWORD}"\n')
+        process = self._launch(program, "pooler.ini")
+
+        def listens():
+            assert process.poll() is None, self.log.read_text()
+            return f"listening on 127.0.0.1:{port}" in self.log.read_text()
+
+        try:
+            eventually(listens)
+            yield self.url("postgres").replace(f":{own_port}/", f":{port}/")
+        finally:
+            process.kill()
+            process.wait()
+
+    def _write(self, name, text):
+        (path := self._folder / name).write_text(text)
+        path.chmod(0o600)
+        if self._user:
+            os.chown(path, self._user["user"], self._user["group"])
 
     def _initialise(self):
         (self._folder / "password").write_text(PASSWORD)

@@ -1,5 +1,6 @@
 """From the store's location to an open store."""
 
+import re
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from importlib.util import find_spec
@@ -23,6 +24,11 @@ def open_store(config: Config, role: Role) -> AbstractAsyncContextManager[Store]
         return open_postgres(location, role, config.store.connections)
     if "://" in location:
         raise ConfigError("the store's URL is of an unknown kind; begin it with postgresql://")
+    # Consoles also give `host=... password=...`, which must not become the name of a file.
+    if re.search(r"(^|[\s;])(host|server|dbname|password)\s*=", location, re.IGNORECASE):
+        raise ConfigError(
+            "the store is given as keywords; write postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
+        )
     if role is Role.REPLICA:
         raise ConfigError(
             "[cluster] needs a store that all replicas share, and SQLite is one machine's; pass "

@@ -10,15 +10,10 @@ import anyio
 
 from senate.errors import StoreError
 from senate.store.database import Job, T
-from senate.store.postgres.connection import (
-    CONNECT_SECONDS,
-    FAILURES,
-    Connection,
-    Connector,
-    describe,
-)
+from senate.store.postgres.connection import FAILURES, Connection, Connector, describe
 from senate.store.postgres.presence import IS_LOCKED, Presence, lock_key
 from senate.store.postgres.transaction import PostgresTransaction
+from senate.store.postgres.url import CONNECT_SECONDS
 
 # Jobs wait this long for PostgreSQL to come back. In a longer outage they fail at once.
 OUTAGE_SECONDS = 20

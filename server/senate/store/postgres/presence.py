@@ -72,11 +72,13 @@ class Presence:
             async with asyncio.timeout(SILENCE_SECONDS):
                 await self._take_locks(connection)
                 await connection.add_listener(CHANNEL, self._hear)
+                # Behind a pooler, the id that came with the connection is not the server's.
+                self._own_backend = await connection.fetchval("SELECT pg_backend_pid()")
         except BaseException:
             connection.terminate()
             raise
         connection.add_termination_listener(lambda _: self._due.ring())
-        self._connection, self._own_backend = connection, connection.get_server_pid()
+        self._connection = connection
 
     async def keep(self) -> None:
         reread_at = anyio.current_time() + REREAD_SECONDS
