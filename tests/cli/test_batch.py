@@ -166,7 +166,7 @@ def test_a_fault_is_named_as_the_flow_file_has_it(cli, flow_file):
         ("link.csv", "would overwrite in.csv"),
         ("flow.json", "would overwrite flow.json"),
         ("missing/out.csv", "cannot write"),
-        ("out.xlsx", "must end in"),
+        ("out.doc", "must end in"),
     ],
 )
 def test_a_bad_output_is_refused_before_anything_is_paid(cli, model, output, message):

@@ -1,13 +1,14 @@
 """The command's options, and its steps."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from senate import v1 as pb
 from senate.cli import files, following, terminal, wording
 from senate.cli.batch.job import DEFAULT_CONCURRENCY, Job
+from senate.cli.batch.options import FileOptions
 from senate.cli.batch.progress import BatchView
 from senate.cli.options import FlowArgument, LimitOptions, SpecOptions
 from senate.cli.source import Source, read_source
@@ -18,17 +19,15 @@ from senate.errors import ConfigError, quote
 
 def batch(
     flow: FlowArgument,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON Lines or lines.")],
-    column: Annotated[
-        str | None, typer.Option("--column", "-c", metavar="NAME", help="The column of inputs.")
-    ] = None,
+    file: Annotated[
+        Path,
+        typer.Argument(metavar="FILE", help="CSV, TSV, a workbook, JSON, JSON Lines or lines."),
+    ],
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .jsonl to write."),
-    ] = None,
-    format: Annotated[
-        Literal["csv", "tsv", "jsonl", "lines"] | None,
-        typer.Option(help="FILE's format, where its name does not tell."),
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="A .csv, .tsv, .json or .jsonl to write."
+        ),
     ] = None,
     concurrency: Annotated[
         int | None,
@@ -41,6 +40,7 @@ def batch(
     ] = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Reuse no earlier result.")] = False,
     *,
+    reading: FileOptions,
     options: SpecOptions,
     limits: LimitOptions,
     target: Target,
@@ -53,10 +53,11 @@ def batch(
     from senate.cli.batch.table import read_table
 
     source = read_source(flow, options, target)
-    table = read_table(file, column, format)
+    table = read_table(file, reading)
     output_format = _output_format(output, table.format, file, source)
     inputs = [text for text in table.inputs() if text]
     where = "" if table.format == "lines" else f" from the column {quote(table.column)}"
+    where += f" of the sheet {quote(table.sheet)}" if table.sheet else ""
     terminal.say(f"{wording.count(len(inputs), 'input')}{where}")
     if blank := len(table.rows) - len(inputs):
         terminal.say(f"{wording.count(blank, 'row')} with no input will not be run")
@@ -75,7 +76,7 @@ def batch(
 
 
 def _output_format(output: Path | None, input_format: str, file: Path, source: Source) -> str:
-    from senate.cli.batch.table import FORMATS
+    from senate.cli.batch.table import FORMATS, WORKBOOKS
 
     like_input = "jsonl" if input_format == "lines" else input_format
     if output is None:
@@ -83,6 +84,8 @@ def _output_format(output: Path | None, input_format: str, file: Path, source: S
     for read in filter(None, [file, source.flow_file, source.target.config]):
         if output.exists() and read.exists() and output.samefile(read):
             raise ConfigError(f"--output: that would overwrite {read}; name another file")
+    if output.suffix.lower() in WORKBOOKS:
+        raise ConfigError("--output: workbooks are only read; name a .csv, which spreadsheets open")
     if output.suffix and output.suffix.lower() not in FORMATS:
         raise ConfigError(f"--output: the name must end in one of {', '.join(FORMATS)}")
     files.check_writable(output)

@@ -1,22 +1,25 @@
 """Writes each input row with its result."""
 
-import csv
-import io
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 import msgspec
 
 from senate import v1 as pb
-from senate.cli.batch.table import Row, Table, distinct, text_of
+from senate.cli.batch.header import ErrorCell
+from senate.cli.batch.table import BYTE_ORDER_MARK, Row, Table, distinct, text_of
 
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+_FORMULA_SIGN = r"[=+\-@\uff1d\uff0b\uff0d\uff20]"
+_FORMULA = re.compile(rf"[\t\r]|\s*{_FORMULA_SIGN}")
+# A spreadsheet may split at more delimiters than ours, and must find no formula after any of them.
+_NEEDS_QUOTES = re.compile(rf'["\r\n]|[,;\t] *{_FORMULA_SIGN}')
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?")
 
 
 def render(table: Table, items: Iterable[pb.BatchItem], format: str) -> str:
     """`items` are those of the rows that have an input. Some may be missing."""
-    is_json = format == "jsonl"
+    is_json = format in ("json", "jsonl")
     results = list(_results(table, items, spread_data=not is_json))
     own = dict.fromkeys(["result", *(key for result in results for key in result)])
     last = ["error", "cost_usd"]
@@ -30,18 +33,24 @@ def render(table: Table, items: Iterable[pb.BatchItem], format: str) -> str:
         for row, result in zip(table.rows, results, strict=True)
     )
     if is_json:
-        return "".join(f"{msgspec.json.encode(row).decode()}\n" for row in rows)
+        lines = [msgspec.json.encode(row).decode() for row in rows]
+        return "[\n" + ",\n".join(lines) + "\n]\n" if format == "json" else "\n".join([*lines, ""])
     columns = [*table.columns, *(names[key] for key in keys)]
-    return _delimited(columns, rows, "\t" if format == "tsv" else table.delimiter)
+    delimiter = "\t" if format == "tsv" else table.delimiter
+    records = ([text_of(row.get(name, "")) for name in columns] for row in rows)
+    lines = [_line(cells, delimiter) for cells in chain([columns], records)]
+    return (BYTE_ORDER_MARK if table.wants_byte_order_mark else "") + "".join(lines)
 
 
 def _results(table: Table, items: Iterable[pb.BatchItem], *, spread_data: bool) -> Iterator[Row]:
     finished = {item.index: _result(item, spread_data) for item in items}
     index = 0
-    for text in table.inputs():
+    for row, text in zip(table.rows, table.inputs(), strict=True):
         if text:
             yield finished.get(index) or {"error": "not finished: the run stopped first"}
             index += 1
+        elif isinstance(cell := row.get(table.column), ErrorCell):
+            yield {"error": f"not run: its input is the error {cell}"}
         else:
             yield {"error": "not run: the row has no input"}
 
@@ -66,12 +75,15 @@ def _result(item: pb.BatchItem, spread_data: bool) -> Row:
     return result
 
 
-def _delimited(columns: list[str], rows: Iterable[Row], delimiter: str) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter=delimiter)
-    writer.writerow(map(_inert, columns))
-    writer.writerows([_inert(text_of(row.get(name, ""))) for name in columns] for row in rows)
-    return text.getvalue()
+def _line(cells: Iterable[str], delimiter: str) -> str:
+    """Not `csv.writer`, which cannot be told to quote one cell."""
+    quoted = (
+        '"' + cell.replace('"', '""') + '"'
+        if delimiter in cell or _NEEDS_QUOTES.search(cell)
+        else cell
+        for cell in map(_inert, cells)
+    )
+    return delimiter.join(quoted) + "\r\n"
 
 
 def _inert(cell: str) -> str:
