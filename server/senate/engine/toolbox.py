@@ -1,6 +1,7 @@
 """The tools that one agent has."""
 
 import re
+import zlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -48,12 +49,16 @@ class Toolbox:
         mcp = self._scope.context.services.mcp
         found = [(name, tool) for name in self._agent.mcp_servers for tool in await mcp.tools(name)]
         counts = Counter([*taken, *(tool.original_name for _, tool in found)])
+        names = [
+            _acceptable(tool.original_name, server if counts[tool.original_name] > 1 else None)
+            for server, tool in found
+        ]
+        claims = Counter([*taken, *names])
         tools = []
-        for server, tool in found:
-            name = tool.original_name
-            name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{server}_{name}" if counts[name] > 1 else name)
-            if (name := name[-64:]) in taken:
-                raise _unavailable(f"two tools would be named {quote(name)}; rename one")
+        for (server, tool), name in zip(found, names, strict=True):
+            if claims[name] > 1 and (name != tool.original_name or name in taken):
+                # Unlike a count, a checksum stays the same when the server's list changes.
+                name = f"{name[:55]}_{zlib.crc32(f'{server}/{tool.original_name}'.encode()):08x}"
             taken.add(name)
             spec = pb.Tool(name=name, description=tool.spec.description)
             spec.parameters_schema = tool.spec.parameters_schema
@@ -63,6 +68,12 @@ class Toolbox:
         for name in set(self._agent.require_approval) - known - BUILT_IN - {"*"}:
             raise _unavailable(f"require_approval names {quote(name)}; {suggest(name, known)}")
         return tools
+
+
+def _acceptable(name: str, prefix: str | None) -> str:
+    """The name as every provider takes it. Gemini wants a letter or an underscore first."""
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{prefix}_{name}" if prefix else name)[-64:]
+    return name if re.match("[A-Za-z_]", name) else f"_{name[-63:]}"
 
 
 async def _ask_caller(scope: Scope, call: Call) -> Outcome:

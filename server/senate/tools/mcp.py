@@ -2,18 +2,22 @@
 
 import importlib
 import logging
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from string import Template
 from typing import TYPE_CHECKING
+from urllib.parse import unquote, urlsplit
 
 import anyio
-from anyio.abc import TaskGroup, TaskStatus
+from anyio.abc import TaskGroup
 
 from senate import v1 as pb
 from senate.config import McpServer
-from senate.errors import ConfigError, NodeError
+from senate.errors import ConfigError, NodeError, quote, shorten, suggest
+from senate.tools.mcp_messages import Listing, McpError, McpTimeoutError, SessionGoneError
 from senate.tools.tool import Call, Outcome, Tool, ToolError
 
 if TYPE_CHECKING:
@@ -22,99 +26,158 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 TOOL_LIST_SECONDS = 60
+# Shorter values are more likely to be ordinary words, and a path has longer ordinary words.
+_MIN_SECRET_CHARS = 8
+_MIN_SECRET_CHARS_IN_PATH = 16
 
 
 class McpServers:
     def __init__(
         self, servers: Mapping[str, McpServer], environ: Mapping[str, str], tasks: TaskGroup
     ) -> None:
-        self._links = {
-            name: _Link(name, _with_secrets(name, server, environ), tasks)
-            for name, server in servers.items()
-        }
+        self._links = {name: _Link(name, each, environ, tasks) for name, each in servers.items()}
 
     async def tools(self, name: str) -> list[Tool]:
         if name not in self._links:
-            raise _unavailable(name, "is no longer in the server's config")
+            raise _unavailable(f"MCP server {name!r} is no longer in the server's config")
         return await self._links[name].tools()
 
 
 @dataclass
+class _Refresh:
+    """One attempt to connect and list the tools, whose outcome all who wait for it share."""
+
+    done: anyio.Event = field(default_factory=anyio.Event)
+    outcome: "Session | str" = "was not reached before Senate stopped"
+
+
 class _Link:
-    name: str
-    server: McpServer
-    tasks: TaskGroup
-    _lock: anyio.Lock = field(default_factory=anyio.Lock)
-    _session: "Session | None" = None
-    _tools: list[Tool] = field(default_factory=list)
-    _stale_at: float = 0
+    def __init__(
+        self, name: str, server: McpServer, environ: Mapping[str, str], tasks: TaskGroup
+    ) -> None:
+        self._name = name
+        self._server = _with_variables(name, server, environ)
+        self._secrets = _secrets_of(server, environ)
+        self._tasks = tasks
+        self._session: Session | None = None
+        self._refresh: _Refresh | None = None
+        self._listing = Listing({}, {})
+        self._tools: list[Tool] = []
+        self._stale_at = 0.0
 
     async def tools(self) -> list[Tool]:
-        if time.monotonic() >= self._stale_at:
+        session = self._live_session()
+        if not session or session.tools_may_have_changed or time.monotonic() >= self._stale_at:
             try:
-                specs = await self._list_tools()
-            except ToolError as error:
-                raise _unavailable(self.name, f"did not list its tools: {error}") from None
-            guarded = set(self.server.require_approval)
-            # A misspelt name would let the real tool run unapproved.
-            if missing := guarded - {"*", *(spec.name for spec in specs)}:
-                raise _unavailable(
-                    self.name, f"has no tool {min(missing)!r} to require approval of"
-                )
-            self._tools = [self._tool(spec, bool(guarded & {"*", spec.name})) for spec in specs]
-            self._stale_at = time.monotonic() + TOOL_LIST_SECONDS
+                await self._refreshed()
+            except McpError as error:
+                raise _unavailable(self._describe(error)) from None
+        self._check_config()
         return self._tools
 
-    async def _list_tools(self) -> list[pb.Tool]:
-        session = await self._connect()
+    def _is_chosen(self, name: str) -> bool:
+        return self._server.tools is None or name in self._server.tools
+
+    def _check_config(self) -> None:
+        tools, left_out = self._listing
+        for name in self._server.tools or ():
+            if name in left_out:
+                problem = f"which cannot be used: {left_out[name]}"
+                raise _unavailable(f"mcp.{self._name}.tools names {quote(name)}, {problem}")
+        # A misspelt approval would let the real tool run unapproved.
+        guarded = [name for name in self._server.require_approval if name != "*"]
+        for setting, names in (("tools", self._server.tools or ()), ("require_approval", guarded)):
+            for name in names:
+                if name not in tools and name not in left_out:
+                    problem = f"which the server does not have; {suggest(name, tools)}"
+                    raise _unavailable(f"mcp.{self._name}.{setting} names {quote(name)}, {problem}")
+
+    async def _call(self, name: str, call: Call) -> Outcome:
+        async def send() -> Outcome:
+            session = self._live_session() or await self._refreshed()
+            return await session.call(name, call.arguments)
+
         try:
-            return await session.list_tools()
-        except ToolError:
-            if not session.lost.is_set():
-                raise
-        # The session may have been lost long ago, and listing twice does no harm.
-        return await (await self._connect()).list_tools()
+            try:
+                outcome = await send()
+            except SessionGoneError:
+                outcome = await send()
+        except McpError as error:
+            effect = "may or may not have taken effect" if error.may_have_acted else "did not run"
+            raise ToolError(f"{self._describe(error).rstrip('.')}. The call {effect}.") from None
+        return outcome._replace(text=self._redact(outcome.text)) if outcome.is_error else outcome
 
-    def _tool(self, spec: pb.Tool, needs_approval: bool) -> Tool:
-        async def run(call: Call) -> Outcome:
-            return await (await self._connect()).call(spec.name, call.arguments)
+    def _live_session(self) -> "Session | None":
+        return None if self._session is None or self._session.is_retired else self._session
 
+    async def _refreshed(self) -> "Session":
+        if (refresh := self._refresh) is None:
+            refresh = self._refresh = _Refresh()
+            # It has a task of its own, so that it goes on if the run that began it is cancelled.
+            self._tasks.start_soon(self._run_refresh, refresh)
+        await refresh.done.wait()
+        if isinstance(refresh.outcome, str):
+            raise McpError(refresh.outcome)
+        return refresh.outcome
+
+    async def _run_refresh(self, refresh: _Refresh) -> None:
+        try:
+            refresh.outcome = await self._connect_and_list()
+        except McpError as error:
+            refresh.outcome = str(error)
+            logger.warning("%s", self._describe(error))
+        finally:
+            self._refresh = None
+            refresh.done.set()
+
+    async def _connect_and_list(self) -> "Session":
+        if session := self._live_session():
+            try:
+                return await self._list(session)
+            except McpTimeoutError:
+                raise  # A second try would only double the wait.
+            except McpError:
+                pass  # The session may have broken long ago, and listing twice does no harm.
+        # The SDK takes a second to import, which most servers never need to spend.
+        await anyio.to_thread.run_sync(importlib.import_module, "senate.tools.mcp_session")
+        from senate.tools.mcp_session import Session
+
+        session = Session(self._name, self._server)
+        await session.open(self._tasks)
+        return await self._list(session)
+
+    async def _list(self, session: "Session") -> "Session":
+        listing = await session.list_tools()
+        for name, reason in listing.left_out.items():
+            if self._is_chosen(name) and name not in self._listing.left_out:
+                logger.warning("MCP server %r: left out %s: %s", self._name, quote(name), reason)
+        self._session, self._listing = session, listing
+        self._tools = [
+            self._tool(spec) for spec in listing.tools.values() if self._is_chosen(spec.name)
+        ]
+        self._stale_at = time.monotonic() + TOOL_LIST_SECONDS
+        return session
+
+    def _tool(self, spec: pb.Tool) -> Tool:
+        needs_approval = not {"*", spec.name}.isdisjoint(self._server.require_approval)
+        run = partial(self._call, spec.name)
         return Tool(spec, run, spec.name, needs_approval, at_most_once=True)
 
-    async def _connect(self) -> "Session":
-        async with self._lock:
-            if self._session is None or self._session.lost.is_set():
-                # The SDK takes a second to import, which most servers never need to spend.
-                await anyio.to_thread.run_sync(importlib.import_module, "senate.tools.mcp_session")
-                with anyio.move_on_after(self.server.timeout_seconds):
-                    self._session = await self.tasks.start(self._hold_session)
-                if self._session is None or self._session.lost.is_set():
-                    raise ToolError("The tool's server could not be reached.")
-            return self._session
+    def _describe(self, error: McpError) -> str:
+        problem = shorten(" ".join(self._redact(str(error)).split()), 1000)
+        return f"MCP server {self._name!r} {problem}"
 
-    async def _hold_session(self, task_status: TaskStatus["Session | None"]) -> None:
-        """The SDK wants a session opened and closed by one task, and runs come and go."""
-        from senate.tools.mcp_session import open_session
-
-        session = None
-        try:
-            async with open_session(self.server) as session:
-                task_status.started(session)
-                await session.lost.wait()
-        except Exception as error:
-            logger.warning("MCP server %r: %r", self.name, error)
-            if session is None:
-                task_status.started(None)
-        finally:
-            if session is not None:
-                session.lost.set()
+    def _redact(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[key]")
+        return text
 
 
-def _unavailable(name: str, problem: str) -> NodeError:
-    return NodeError(pb.ERROR_REASON_TOOLS_UNAVAILABLE, f"MCP server {name!r} {problem}")
+def _unavailable(problem: str) -> NodeError:
+    return NodeError(pb.ERROR_REASON_TOOLS_UNAVAILABLE, problem)
 
 
-def _with_secrets(name: str, server: McpServer, environ: Mapping[str, str]) -> McpServer:
+def _with_variables(name: str, server: McpServer, environ: Mapping[str, str]) -> McpServer:
     """Fill in each ${VARIABLE}, so that the config file need hold no secret."""
     filled = {}
     for table in ("headers", "env"):
@@ -125,4 +188,20 @@ def _with_secrets(name: str, server: McpServer, environ: Mapping[str, str]) -> M
             raise ConfigError(f"mcp.{name}.{table}: set the variable {error}") from None
         except ValueError:
             raise ConfigError(f"mcp.{name}.{table}: write a plain $ as $$") from None
+    # A key that was read from a file often ends with a newline, which no header may have.
+    filled["headers"] = {key: value.strip() for key, value in filled["headers"].items()}
     return server.model_copy(update=filled)
+
+
+def _secrets_of(server: McpServer, environ: Mapping[str, str]) -> list[str]:
+    """Whatever in a server's settings may be a key, with the longest first."""
+    values = [*server.headers.values(), *server.env.values()]
+    found = [environ[name] for value in values for name in Template(value).get_identifiers()]
+    found += server.headers.values()
+    found += [v for k, v in server.env.items() if re.search("KEY|SECRET|TOKEN|PASSWORD", k.upper())]
+    url = urlsplit(server.url or "")
+    in_url = [url.username or "", url.password or ""]
+    in_url += [pair.split("=", 1)[-1] for pair in url.query.split("&")]
+    in_url += [step for step in url.path.split("/") if len(step) >= _MIN_SECRET_CHARS_IN_PATH]
+    words = {word for text in (*found, *in_url, *map(unquote, in_url)) for word in text.split()}
+    return sorted((word for word in words if len(word) >= _MIN_SECRET_CHARS), key=len, reverse=True)
