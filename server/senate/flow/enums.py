@@ -64,6 +64,8 @@ def _why_none_fits(node: dict[str, Any]) -> str | None:
     values = [node["const"]] if "const" in node else rules.pop("enum")
     if values == []:
         return "it is empty; list the values, or remove it"
+    if not rules:
+        return None
     try:
         validator = jsonschema_rs.Draft202012Validator(rules)
         if not isinstance(values, list) or any(map(validator.is_valid, values)):
