@@ -1,3 +1,4 @@
+import contextlib
 import json
 import random
 import re
@@ -7,6 +8,7 @@ import pytest
 
 from senate.flow.schema_drafts import upgraded
 from senate.models.wire.tool_schemas import parameters_for
+from senate.tools.mcp_messages import usable_tool
 
 DIALECTS = ["openai", "anthropic", "gemini"]
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
@@ -167,6 +169,20 @@ def test_references_cannot_blow_it_up(link, dialect):
 
 
 @pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda inner: {"oneOf": [inner, {}]},
+        lambda inner: record(a={"enum": ["/"], "prefixItems": [inner]}),
+    ],
+)
+def test_nesting_cannot_blow_it_up(wrap):
+    schema = record(**{f"p{at}": TEXT for at in range(2000)})
+    for _ in range(15):
+        schema = wrap(schema)
+    assert len(json.dumps(adapt(schema))) < 5 * len(json.dumps(schema))
+
+
+@pytest.mark.parametrize(
     ("old", "new"),
     [
         (record(a=TEXT | {"required": True}, b={"type": "any"}), record(["a"], a=TEXT, b={})),
@@ -259,3 +275,28 @@ def test_it_accepts_all_that_the_original_accepts(draft):
             adapted = jsonschema_rs.validator_for(adapt(schema, dialect))
             assert [each for each in valid if not adapted.is_valid(each)] == [], (schema, dialect)
     assert accepted > 4000
+
+
+def test_keywords_with_values_of_any_type_still_give_an_acceptable_schema():
+    keywords = """type enum const required properties patternProperties additionalProperties items
+        prefixItems additionalItems anyOf oneOf allOf not extends dependencies dependentRequired
+        minimum exclusiveMinimum maxItems pattern description title nullable $ref $id $schema $defs
+        default divisibleBy""".split()  # noqa: SIM905
+    words = ["object", "array", "#", "#/$defs/items", "#/items/0", "#/enum", "#/type/0", DRAFT_4]
+    rng = random.Random(1)
+
+    def junk(depth):
+        kind = rng.random() if depth else 1
+        if kind < 0.5:
+            return {key: junk(depth - 1) for key in rng.sample(keywords, rng.randrange(5))}
+        if kind < 0.7:
+            return [junk(depth - 1) for _ in range(rng.randrange(3))]
+        return rng.choice([*SCALARS, False, -1, 10**400, *words])
+
+    for _ in range(1500):
+        schema = {key: junk(3) for key in rng.sample(keywords, 5)}
+        for dialect in DIALECTS:
+            adapt(schema, dialect)
+        with contextlib.suppress(ValueError):  # Any other error would cost a server all its tools.
+            usable = usable_tool({"name": "t", "inputSchema": schema})
+            jsonschema_rs.validator_for(usable["inputSchema"], offline=True)

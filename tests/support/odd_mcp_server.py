@@ -6,6 +6,7 @@ process, or as a program over stdio with a quirk that its argument names.
 
 import json
 import os
+import queue
 import sys
 import threading
 import uuid
@@ -33,6 +34,8 @@ class OddServer:
         # It may give an HTTP status and a body in place of the answer to a method.
         self.refuse = lambda method: None
         self.unknown_session_status = 404
+        # If it is a queue, the server speaks only the old SSE transport, and these are its events.
+        self.events = None
         self.sessions = set()
         self.methods = []
         self.calls = []
@@ -68,11 +71,27 @@ class OddServer:
 
     def __exit__(self, *_):
         self.awake.set()
+        if self.events:
+            self.events.put(None)
         self._http.shutdown()
         self._http.server_close()
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        odd = self.server.odd
+        if not odd.events:
+            return self._send(405)
+        odd.events.put(None)
+        events = odd.events = queue.Queue()
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        self.end_headers()
+        self.wfile.write(b"event: endpoint\ndata: /messages\n\n")
+        while event := events.get():
+            self.wfile.write(f"data: {json.dumps(event)}\n\n".encode())
+        return None
+
     def do_POST(self):
         odd = self.server.odd
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
@@ -81,6 +100,10 @@ class _Handler(BaseHTTPRequestHandler):
         odd.awake.wait()
         if refusal := odd.refuse(method):
             return self._send(*refusal)
+        if odd.events:
+            if self.path == "/messages" and "id" in request:
+                odd.events.put(odd.answer(request))
+            return self._send(202 if self.path == "/messages" else 405)
         if method == "initialize":
             odd.sessions.add(session := uuid.uuid4().hex)
         if session not in odd.sessions and odd.version != SESSIONLESS:

@@ -2,6 +2,7 @@
 
 import base64
 import logging
+import queue
 import re
 import uuid
 
@@ -251,6 +252,15 @@ def test_a_refusal_is_named_and_not_remembered(connect, odd, use, status, cause)
     assert f"MCP server 'm' answered {cause}" in senate.fails(USER).message
     odd.refuse = lambda method: None
     assert use(senate) == ["done"]
+
+
+def test_an_error_on_the_old_sse_transport_is_told_at_once(connect, odd, use):
+    odd.events = queue.Queue()
+    odd.refuse = lambda method: method == "tools/call" and (503,)
+    senate = connect()
+    assert "HTTP 503" in use(senate)[0]
+    odd.refuse = lambda method: None
+    assert (use(senate), odd.methods.count("tools/call")) == (["done"], 2)
 
 
 def test_a_key_that_expires_is_named(connect, odd, use):

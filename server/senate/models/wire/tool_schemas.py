@@ -28,6 +28,7 @@ Dialect = Literal["openai", "anthropic", "gemini"]
 
 _MAX_DEPTH = 32
 _MAX_NOTE_CHARS = 2000
+_MAX_MERGED_PROPERTIES = 5000
 
 _SAFE_EVERYWHERE = {"type", "title", "description", "default", "minimum", "maximum"}
 _SAFE_KEYWORDS = {
@@ -43,7 +44,7 @@ _ANTHROPIC_PROPERTY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 _REFERENCE = re.compile(r'"#/\$defs/([\w-]+)"')
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=512)
 def parameters_for(schema_text: str, dialect: Dialect) -> dict[str, Any]:
     """What to send as a tool's parameters. Callers share the result, and must not change it."""
     schema = parse_json_or_none(schema_text)
@@ -63,6 +64,7 @@ class _Adapter:
         # References can multiply a schema's size at every level, so copying has a limit.
         self._copy_limit = 2 * size + 4096
         self._copied = 0
+        self._merged = 0
         self._inlining: set[str] = set()
         # The definitions that the result still refers to, in the order of their first mention.
         self._mentioned: list[str] = []
@@ -109,18 +111,24 @@ class _Adapter:
         flat = flat or "properties" in new or len(parts) > 1
         if "$ref" in rest:
             new = _both(new, self._follow(rest.pop("$ref"), depth, flat=flat))
-        for part in parts:
-            new = _both(new, self._adapt(part, depth + 1, flat=flat))
+        if parts:
+            new = _both(new, _all_of([self._adapt(part, depth + 1, flat=flat) for part in parts]))
         for keyword in [keyword for keyword in ("anyOf", "oneOf") if keyword in rest]:
             forms = rest[keyword]
             if flat:
-                if union := _any_object_of([self._adapt(f, depth + 1, flat=True) for f in forms]):
+                if union := self._flat_union(forms, depth):
                     new = _both(new, union)
                     del rest[keyword]
             elif "anyOf" not in new and ("type" not in new or all(map(_stands_alone, forms))):
                 new.pop("type", None)  # Moonshot refuses a type beside `anyOf`.
                 new["anyOf"] = [self._value(form, depth) for form in rest.pop(keyword)]
         return _both(new, self._note(rest))
+
+    def _flat_union(self, forms: list[Schema | bool], depth: int) -> Schema:
+        adapted = [self._adapt(form, depth + 1, flat=True) for form in forms]
+        # A union inside a union merges the same properties again, so merging has a limit too.
+        self._merged += sum(len(form.get("properties", ())) for form in adapted)
+        return _any_object_of(adapted) if self._merged <= _MAX_MERGED_PROPERTIES else {}
 
     def _take_enum(self, rest: Schema) -> Schema:
         values = [rest["const"]] if "const" in rest else rest.get("enum")
@@ -190,12 +198,12 @@ class _Adapter:
         return fits
 
     def _note(self, keywords: Schema) -> Schema:
-        told = {key: value for key, value in keywords.items() if not key.startswith("x-")}
+        told = {key: to_json(value) for key, value in keywords.items() if not key.startswith("x-")}
         if not told:
             return {}
-        text = to_json(told)
-        if told.keys().isdisjoint({"enum", "properties"}):  # The model needs all of these.
-            text = shorten(text, _MAX_NOTE_CHARS)
+        for key in told.keys() - {"enum", "properties"}:  # The model needs the whole of these two.
+            told[key] = shorten(told[key], _MAX_NOTE_CHARS)
+        text = "{" + ",".join(f"{to_json(key)}:{value}" for key, value in told.items()) + "}"
         self._mentioned += _REFERENCE.findall(text)
         return {"description": f"Schema also has: {text}"}
 
@@ -224,8 +232,14 @@ def _both(first: Schema, second: Schema) -> Schema:
     return both
 
 
+def _all_of(schemas: list[Schema]) -> Schema:
+    half = len(schemas) // 2
+    return _both(_all_of(schemas[:half]), _all_of(schemas[half:])) if half else schemas[0]
+
+
 def _any_of(schemas: Iterable[Schema]) -> Schema:
-    options = list({to_json(schema): schema for schema in schemas}.values())
+    unpacked = (each["anyOf"] if list(each) == ["anyOf"] else [each] for each in schemas)
+    options = list({to_json(option): option for some in unpacked for option in some}.values())
     if len(options) == 1:
         return options[0]
     if all(option.get("type") == "string" and "enum" in option for option in options):
