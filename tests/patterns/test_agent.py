@@ -41,6 +41,7 @@ def test_a_cut_off_reply_fails_unless_that_is_allowed(senate, model):
     )
     output = senate.execute(agent("a", allow_truncation=True)).output
     assert (output.text, output.stop_reason) == ("half", pb.STOP_REASON_TRUNCATED)
+    assert output.truncated
 
 
 def test_each_agent_has_its_own_model_and_an_unknown_price_leaves_no_cost(senate, model):

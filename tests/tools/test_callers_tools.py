@@ -45,6 +45,18 @@ def test_a_wrong_call_does_not_run_and_the_model_is_told_why(wired, model):
     assert not only(events, "call_waiting")
 
 
+def test_the_approver_the_caller_and_the_events_see_mended_arguments(wired, model):
+    model.script = by_name(a=[call("refund", amount="25"), heard])
+    run_id = wired.start(agent("a", tools=[REFUND], require_approval=["refund"]))
+    for answer in ({"approval": {"allow": True}}, {"result": {"text": "sent"}}):
+        (waiting,) = wired.waiting(run_id)
+        assert waiting.arguments_json == '{"amount":25}'
+        wired.answer(run_id, waiting, **answer)
+    (started,) = only(wired.events(run_id), "tool_call_started")
+    assert started.tool_call_started.arguments_json == '{"amount":25}'
+    assert wired.finish(run_id).output.text == "sent"
+
+
 def test_two_approvals_answered_in_reverse_and_twice_each_get_their_own(wired, model):
     model.script = lambda r: call("refund", amount=ord(who(r))) if r.turn == 1 else heard(r)
     guarded = {"tools": [REFUND], "require_approval": ["refund"]}

@@ -1,14 +1,13 @@
 """The agent loop: call the model, run its tools, and repeat until it answers."""
 
-import re
 from collections.abc import Sequence
 from functools import partial
 
 from senate import v1 as pb
-from senate.engine import sandbox
+from senate.engine.answer_check import AnswerCheck
 from senate.engine.model_calls import call_model, logged_reply
 from senate.engine.scope import Scope
-from senate.engine.tool_calls import run_tool_call
+from senate.engine.tool_calls import as_they_run, run_tool_call
 from senate.engine.toolbox import Toolbox
 from senate.errors import NodeError
 from senate.fork import concurrently
@@ -18,8 +17,6 @@ from senate.tools.tool import Tool
 DEFAULT_MAX_TURNS = 10
 # The first answer, and two more with the error.
 ANSWER_TRIES = 3
-
-_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
 class Duties:
@@ -45,28 +42,34 @@ async def _take_turns(agent: pb.Agent, text: str, scope: Scope, duties: Duties) 
     toolbox = Toolbox(agent, scope, duties.tools)
     messages = [pb.Message(role=pb.ROLE_USER, text=text)]
     turns = max_turns(agent)
-    tries = 0
+    has_tools = agent.tools or agent.mcp_servers or duties.tools or scope.tools
+    check = AnswerCheck(agent.output_schema, toolbox if has_tools else None, ANSWER_TRIES)
     for turn in range(1, turns + 1):
+        is_logged = turn in scope.record.replies
         if (reply := logged_reply(scope, turn)) is None:
             prompt = _prompt(agent, scope, duties, messages, await toolbox.tools())
             reply = await call_model(scope, turn, (agent.model, *agent.fallback_models), prompt)
         messages.append(reply.message)
         if calls := reply.message.tool_calls:
             if turn < turns:  # Else nobody would read the results.
-                duties.observe(calls)
+                check.note_real_call()
+                duties.observe(await as_they_run(scope, duties.tools, calls))
                 messages += await concurrently(partial(run_tool_call, scope, toolbox), calls)
             continue
-        output = pb.Output(text=reply.message.text)
+        answer = reply.message.text
         objection = duties.objection(messages)
-        if objection is None and agent.output_schema:
-            tries += 1
-            last = tries == ANSWER_TRIES or turn == turns
-            objection = await _read_data(output, agent.output_schema, last=last)
+        # Where the log shows what became of a reply, that stands, as our rules may have changed.
+        has_finished = is_logged and scope.record.output_digest is not None
+        if objection is None and turn + 1 in scope.record.replies:
+            objection = await check.past_objection(answer, has_finished=has_finished)
+        elif objection is None and not has_finished:
+            objection = await check.objection(answer, is_last_turn=turn == turns)
         if objection is not None:
             messages.append(pb.Message(role=pb.ROLE_USER, text=objection))
             continue
+        output = pb.Output(text=answer, data_json=check.data_json(answer))
         if reply.truncated:
-            output.stop_reason = pb.STOP_REASON_TRUNCATED
+            output.stop_reason, output.truncated = pb.STOP_REASON_TRUNCATED, True
         if scope.converses:
             output.messages.extend(messages)
         return output
@@ -75,23 +78,6 @@ async def _take_turns(agent: pb.Agent, text: str, scope: Scope, duties: Duties) 
 
 def max_turns(agent: pb.Agent) -> int:
     return agent.max_turns or DEFAULT_MAX_TURNS
-
-
-async def _read_data(output: pb.Output, schema: str, *, last: bool) -> str | None:
-    """Fill in `data_json`, or give the objection that asks for the answer again."""
-    data_json = output.text.strip()
-    if fenced := _FENCED.fullmatch(data_json):
-        data_json = fenced[1].strip()
-    if (problem := await sandbox.violation(schema, data_json)) is None:
-        output.data_json = data_json
-        return None
-    if last:
-        raise NodeError(
-            pb.ERROR_REASON_INVALID_OUTPUT, f"the answer breaks output_schema: {problem}"
-        )
-    return (
-        f"That answer is invalid: {problem}\nReply with only JSON that fits this schema: {schema}"
-    )
 
 
 def _prompt(

@@ -15,6 +15,7 @@ import anyio.to_process
 
 from senate.flow import expressions, schemas
 from senate.flow.expressions import ExpressionError, Signature
+from senate.flow.reading import arguments as tool_arguments
 
 T = TypeVar("T")
 
@@ -22,6 +23,8 @@ CPU_SECONDS = 2
 MEMORY_BYTES = 1 << 30
 # By default there is one for each CPU of the machine, whose memory a container does not have.
 WORKERS = 2
+# Mending does work in Python for each wrong value, so long arguments go to a worker too.
+MAX_MENDED_HERE_CHARS = 8 << 10
 _TOO_COSTLY = f"needs over {CPU_SECONDS} s of CPU or {MEMORY_BYTES >> 30} GiB of memory"
 
 
@@ -41,6 +44,15 @@ async def violation(schema: str, text: str) -> str | None:
         return await _in_worker(schemas.violation, schema, text)
     except MemoryError:
         return f"checking it against the schema {_TOO_COSTLY}"
+
+
+async def mended(schema: str, text: str) -> str | None:
+    if len(text) <= MAX_MENDED_HERE_CHARS and schemas.is_cheap(schema, text):
+        return tool_arguments.mended(schema, text)
+    try:
+        return await _in_worker(tool_arguments.mended, schema, text)
+    except MemoryError:
+        return None
 
 
 async def _in_worker(function: Callable[..., T], *arguments: object) -> T:

@@ -1,5 +1,8 @@
 """One tool call: its checks, its approval, its events and its result."""
 
+import contextlib
+from collections.abc import Sequence
+
 from senate import v1 as pb
 from senate.engine import sandbox
 from senate.engine.scope import Scope
@@ -9,6 +12,40 @@ from senate.engine.waiting import wait_for_answer
 from senate.errors import quote
 from senate.flow.schemas import parse_json
 from senate.tools.tool import MAX_RESULT_BYTES, Call, Outcome, Tool, ToolError
+
+# Stored logs hold these words, and `as_they_run` looks for them there, so they must not change.
+_WRONG_ARGUMENTS = "The tool did not run, because its arguments are wrong"
+
+
+async def as_they_run(
+    scope: Scope, tools: Sequence[Tool], requests: Sequence[pb.ToolCall]
+) -> list[pb.ToolCall]:
+    """The calls, with the arguments of those to these tools mended.
+
+    A call that the log shows as refused stays as it was. A lead numbers its members' tasks from
+    these calls, and a different number would make finished work run again.
+    """
+    by_name = {tool.spec.name: tool for tool in tools}
+    calls = []
+    for request in requests:
+        result = scope.context.replay.call(request.id).result
+        was_refused = result is not None and result.text.startswith(_WRONG_ARGUMENTS)
+        if request.name in by_name and not was_refused:
+            with contextlib.suppress(ToolError):
+                text = await _fitting_arguments(by_name[request.name], request)
+                request = pb.ToolCall(id=request.id, name=request.name, arguments_json=text)
+        calls.append(request)
+    return calls
+
+
+async def _fitting_arguments(tool: Tool, request: pb.ToolCall) -> str:
+    schema, text = tool.spec.parameters_schema, request.arguments_json.strip() or "{}"
+    problem = await sandbox.violation(schema, text)
+    if problem is None and text.startswith("{"):
+        return text
+    if (mended := await sandbox.mended(schema, text)) is None:
+        raise ToolError(f"{_WRONG_ARGUMENTS}: {problem or 'not a JSON object'}")
+    return mended
 
 
 async def run_tool_call(scope: Scope, toolbox: Toolbox, request: pb.ToolCall) -> pb.Message:
@@ -25,6 +62,7 @@ class _ToolCall:
         self._scope = scope
         self._toolbox = toolbox
         self._request = request
+        self._arguments_json = request.arguments_json
         self._journal = scope.context.journal
         self._started = scope.context.replay.call(request.id).started
 
@@ -60,8 +98,13 @@ class _ToolCall:
                 "The call was interrupted, and its outcome is unknown: it may or may not have "
                 "taken effect. Check before you repeat it."
             )
-        call = await self._checked_call(tool)
-        if not self._started and self._toolbox.needs_approval(tool):
+        text = self._arguments_json = await _fitting_arguments(tool, self._request)
+        call = Call(self._request.id, tool.spec.name, parse_json(text), text, self._scope.path)
+        # A logged start is no proof of approval, as a refused call logs one too. An approval that
+        # was given is found in the store, and is not asked for again.
+        if self._toolbox.needs_approval(tool) and (
+            not self._started or text != self._request.arguments_json
+        ):
             answer = await wait_for_answer(self._scope, call, pb.CALL_PHASE_APPROVAL)
             if not answer.approval.allow:
                 reason = answer.approval.reason or "no reason was given"
@@ -71,21 +114,12 @@ class _ToolCall:
             await self._journal.flush()
         return await tool.run(call)
 
-    async def _checked_call(self, tool: Tool) -> Call:
-        text = self._request.arguments_json.strip() or "{}"
-        problem = await sandbox.violation(tool.spec.parameters_schema, text)
-        if problem is None and not text.startswith("{"):
-            problem = "not a JSON object"
-        if problem is not None:
-            raise ToolError(f"The tool did not run, because its arguments are wrong: {problem}")
-        return Call(self._request.id, tool.spec.name, parse_json(text), text, self._scope.path)
-
     def _start(self) -> None:
         if not self._started:
             self._started = True
             request = self._request
             started = pb.ToolCallStarted(
-                call_id=request.id, tool=request.name, arguments_json=request.arguments_json
+                call_id=request.id, tool=request.name, arguments_json=self._arguments_json
             )
             self._journal.emit(pb.Event(path=self._scope.path, tool_call_started=started))
             self._scope.charge(Tally(tool_calls=1))

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import jsonschema_rs
@@ -46,7 +47,7 @@ def schema_fault(schema: str) -> str | None:
 def violation(schema: str, text: str) -> str | None:
     """How a JSON text breaks a schema, in words for the model that wrote it."""
     try:
-        errors = list(itertools.islice(_validator(schema).iter_errors(parse_json(text)), 5))
+        errors = list(itertools.islice(errors_in(schema, parse_json(text)), 5))
     except ValueError as error:
         return str(error)
     problems = [
@@ -54,6 +55,10 @@ def violation(schema: str, text: str) -> str | None:
         for error in errors
     ]
     return "; ".join(problems) or None
+
+
+def errors_in(schema: str, value: Any) -> Iterator[jsonschema_rs.ValidationError]:
+    return _validator(schema).iter_errors(value)
 
 
 def is_cheap(schema: str, text: str) -> bool:
