@@ -22,6 +22,7 @@ PARTS = [
     "cpu",
     "waiting",
     "tokens",
+    "reading",
     "blackboard",
     "scale",
     "listing",
@@ -42,22 +43,31 @@ def main() -> None:
     )
     parser.add_argument("--quick", action="store_true", help="small sizes, to see that it works")
     parser.add_argument("--publish", action="store_true", help="rewrite docs/performance.md too")
+    parser.add_argument(
+        "--answers", type=Path, metavar="FOLDER", help="recorded replies, for the part reading"
+    )
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no part is called {min(unknown)}; choose from {', '.join(PARTS)}")
     if options.publish and options.quick:
         parser.error("the page holds full runs; drop --publish or --quick")
+    if options.answers and len(list(options.answers.glob("replies_*.jsonl.gz"))) < 2:
+        parser.error("--answers needs replies_mmlu_pro.jsonl.gz and replies_gsm8k.jsonl.gz")
     _allow_open_files(8192)
-    uvloop.run(_run(options.parts or PARTS, Rig(options.quick), options.publish))
+    uvloop.run(_run(options.parts or PARTS, Rig(options.quick), options.publish, options.answers))
 
 
-async def _run(parts: list[str], rig: Rig, publish: bool) -> None:
+async def _run(parts: list[str], rig: Rig, publish: bool, answers: Path | None) -> None:
     hardware = _hardware()
     print(hardware, flush=True)
     for part in parts:
+        if part == "reading" and answers is None:
+            print("\nSkipped reading: give it recorded replies with --answers FOLDER.", flush=True)
+            continue
+        arguments = [rig, answers] if part == "reading" else [rig]
         start = time.monotonic()
         try:
-            report = await importlib.import_module(f"benchmarks.{part}").run(rig)
+            report = await importlib.import_module(f"benchmarks.{part}").run(*arguments)
         except pytest.skip.Exception as missing:
             sys.exit(f"The part {part} {missing}")
         markdown = "\n\n".join([f"## {part}", *report.blocks.values()])
