@@ -172,5 +172,6 @@ def _known(config: Config, flows: Mapping[str, pb.Node], models: Models) -> Know
         default_model=config.default_model,
         model_fault=models.fault,
         is_priced=models.is_priced,
+        extra_json_fault=models.extra_json_fault,
         ceilings=from_ceilings(config.server.limits),
     )

@@ -43,7 +43,7 @@ class Price(Table):
 class Provider(Table):
     base_url: HttpUrl | None = None
     api_key_env: str | None = None
-    transport: Literal["openai", "anthropic", "litellm"] | None = None
+    transport: Literal["openai", "responses", "anthropic", "gemini", "litellm"] | None = None
     max_concurrency: PositiveInt | None = None
     requests_per_minute: PositiveInt | None = None
     tokens_per_minute: PositiveInt | None = None
@@ -54,6 +54,10 @@ class Provider(Table):
     reply_timeout_seconds: PositiveFloat = 3600
     context_tokens: PositiveInt | None = None
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    # What `Agent.extra_json` may hold, beyond what the model's profile lists.
+    extra_parameters: list[str] = []
+    # By a deployment's or an alias's name: the model that it is, for its profile and its price.
+    base_models: dict[str, str] = {}
     # The only models that callers may name. For `local`, none may be named unless it is listed.
     models: list[str] | None = None
 

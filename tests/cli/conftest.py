@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 from google.protobuf.json_format import MessageToDict
+from senate.models.known import KNOWN
 
 from senate.cli.commands import invoke
-from senate.models.known import KNOWN
 from tests.cli.processes import Outcome, Process
 from tests.support.server import settings, toml
 

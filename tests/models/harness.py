@@ -11,7 +11,8 @@ from senate.config import parse_config
 from senate.errors import NodeError
 from senate.models.call import Prompt, Reply
 from senate.models.gateway import Models
-from tests.support.model import AnthropicWire, OpenAiWire, Raw, sse
+from tests.support.model import Raw
+from tests.support.wires import AnthropicWire, GeminiWire, OpenAiWire, ResponsesWire, sse
 
 KEY = "sk-Zq81mXv0Lr7TnB4eWc92HdKy5AfUo3Js"
 WEATHER = pb.Tool(name="weather", description="Looks outside")
@@ -67,7 +68,7 @@ class Way:
     """A transport, and the wire that it speaks to the scripted server."""
 
     transport: str
-    wire: OpenAiWire | AnthropicWire
+    wire: OpenAiWire | AnthropicWire | ResponsesWire | GeminiWire
 
     @property
     def is_anthropic(self):
@@ -82,12 +83,14 @@ class Way:
         return "anthropic/claude-sonnet-4-5" if self.is_anthropic else "mine/m"
 
     def __str__(self):
-        wire = "anthropic" if self.is_anthropic else "openai"
+        wire = self.wire.name
         return wire if self.transport == wire else f"litellm-{wire}"
 
 
 OPENAI = Way("openai", OpenAiWire())
 ANTHROPIC = Way("anthropic", AnthropicWire())
+RESPONSES = Way("responses", ResponsesWire())
+GEMINI = Way("gemini", GeminiWire())
 LITELLM_OPENAI = Way("litellm", OpenAiWire())
 LITELLM_ANTHROPIC = Way("litellm", AnthropicWire())
 
@@ -96,8 +99,8 @@ def over(*ways):
     return pytest.mark.parametrize("way", ways, ids=str)
 
 
-every_way = over(OPENAI, ANTHROPIC, LITELLM_OPENAI, LITELLM_ANTHROPIC)
-direct_ways = over(OPENAI, ANTHROPIC)
+every_way = over(OPENAI, ANTHROPIC, RESPONSES, GEMINI, LITELLM_OPENAI, LITELLM_ANTHROPIC)
+direct_ways = over(OPENAI, ANTHROPIC, RESPONSES, GEMINI)
 openai_ways = over(OPENAI, LITELLM_OPENAI)
 anthropic_ways = over(ANTHROPIC, LITELLM_ANTHROPIC)
 streamed_or_not = pytest.mark.parametrize("stream", [True, False], ids=["streamed", "whole"])
@@ -106,10 +109,10 @@ streamed_or_not = pytest.mark.parametrize("stream", [True, False], ids=["streame
 class Caller:
     """One provider, reached one way. `meter` is that of the latest call."""
 
-    def __init__(self, server, way=OPENAI, **settings):
+    def __init__(self, server, way=OPENAI, provider=None, **settings):
         base_url = server.origin if way.is_anthropic else server.url
-        provider = {"base_url": base_url, "transport": way.transport, "api_key_env": "MY_KEY"}
-        config = parse_config({"providers": {way.provider: provider | settings}})
+        table = {"base_url": base_url, "transport": way.transport, "api_key_env": "MY_KEY"}
+        config = parse_config({"providers": {provider or way.provider: table | settings}})
         self.models = Models(config, {"MY_KEY": KEY})
         self._way = way
 

@@ -14,13 +14,18 @@ from senate import v1 as pb
 from senate.errors import NodeError, StoreError
 from senate.models import pacing, route
 from tests.models.harness import (
+    ANTHROPIC,
     KEY,
+    LITELLM_ANTHROPIC,
+    OPENAI,
+    RESPONSES,
     RecordingMeter,
     direct_ways,
     events,
     every_way,
     in_turn,
     json_body,
+    over,
     streamed_or_not,
     tokens,
     until,
@@ -39,7 +44,8 @@ OVERFLOW = pb.ERROR_REASON_CONTEXT_OVERFLOW
 
 def opening(way):
     """A stream up to the end of its first words."""
-    return b"".join(list(way.wire.stream(Reply("Half a reply")))[: 4 if way.is_anthropic else 2])
+    events = 4 if way in (ANTHROPIC, LITELLM_ANTHROPIC, RESPONSES) else 2
+    return b"".join(list(way.wire.stream(Reply("Half a reply")))[:events])
 
 
 @pytest.fixture
@@ -263,7 +269,7 @@ async def test_an_unstreamed_reply_that_never_comes_is_asked_for_as_a_stream(ser
     assert caller.meter.last.text == ""
 
 
-@direct_ways
+@over(OPENAI, ANTHROPIC, RESPONSES)
 async def test_a_finished_stream_that_stays_open_is_not_waited_for(server, caller, way):
     async def lingering():
         yield b"".join(way.wire.stream(Reply("ok")))

@@ -11,18 +11,24 @@ from hypothesis import strategies as st
 from senate import v1 as pb
 from senate.models.assembly import Assembly
 from senate.models.call import Prompt
-from senate.models.catalog import UNLISTED
 from senate.models.failures import ProviderError, http_failure
-from senate.models.pricing import Rates, Tariff
+from senate.models.prices.tariff import Rates, Tariff
+from senate.models.profiles import Profile
 from senate.models.seam import CallPart, Chunk, Request
 from senate.models.text import Redactor
 from senate.models.wire.chat_reply import ChatReader
+from senate.models.wire.gemini_reply import GeminiReader
 from senate.models.wire.messages_reply import MessagesReader
+from senate.models.wire.responses_reply import ResponsesReader
 from senate.models.wire.sse import EventParser
-from tests.models.harness import ANTHROPIC, KEY, OPENAI, RecordingMeter, Try, calls_in, user
+from tests.models.harness import KEY, RecordingMeter, Try, calls_in, user
 from tests.support.model import Reply
+from tests.support.wires import WIRES
 
-WIRES = [(OPENAI.wire, ChatReader), (ANTHROPIC.wire, MessagesReader)]
+READERS = [ChatReader, MessagesReader, ResponsesReader, GeminiReader]
+every_wire = pytest.mark.parametrize(
+    ("wire", "reader"), list(zip(WIRES, READERS, strict=True)), ids=[wire.name for wire in WIRES]
+)
 
 cuts = st.lists(st.floats(0, 1), max_size=12)
 words = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0<"))
@@ -48,7 +54,7 @@ def new_assembly():
     meter = RecordingMeter()
     meter.tries.append(Try("m", pb.Usage()))
     prompt = Prompt("", [user("hi")], stream=True)
-    return Assembly(Request("p/m", "m", UNLISTED, prompt, True, set()), meter), meter.last
+    return Assembly(Request("p/m", "m", Profile(), prompt, True), meter), meter.last
 
 
 def assemble(read, events):
@@ -83,7 +89,7 @@ def test_garbage_parses_the_same_however_it_is_split(pieces, fractions):
     assert parse(split(stream, fractions)) == parse([stream])
 
 
-@pytest.mark.parametrize(("wire", "reader"), WIRES, ids=["openai", "anthropic"])
+@every_wire
 @given(
     text=words.filter(str.strip),
     reasoning=words,
@@ -140,7 +146,7 @@ def mutate(data, value):
     return data.draw(any_json)
 
 
-@pytest.mark.parametrize(("wire", "reader"), WIRES, ids=["openai", "anthropic"])
+@every_wire
 @pytest.mark.parametrize("stream", [True, False])
 @given(data=st.data())
 def test_a_mangled_reply_is_an_answer_or_a_named_failure(wire, reader, stream, data):
@@ -164,7 +170,7 @@ def test_a_mangled_reply_is_an_answer_or_a_named_failure(wire, reader, stream, d
         assert "\0" not in message.text + message.provider_state
 
 
-@pytest.mark.parametrize("reader", [ChatReader, MessagesReader])
+@pytest.mark.parametrize("reader", READERS)
 @given(st.binary() | st.sampled_from([b'{"error":' * 50_000, b'{"usage": ' + b"9" * 9000 + b"}"]))
 def test_garbage_is_never_an_answer(reader, garbage):
     with pytest.raises(ProviderError):

@@ -1,6 +1,7 @@
-"""Which models a caller may name, where keys go, and what calls cost."""
+"""Which models a caller may name, where they are reached, and where keys go."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -9,20 +10,15 @@ import pytest
 from senate import v1 as pb
 from senate.config import parse_config
 from senate.errors import ConfigError, NodeError
-from senate.models import catalog, providers
+from senate.lazy import import_now
+from senate.models import providers
 from senate.models.call import Prompt
 from senate.models.gateway import Models
 from tests.models.harness import (
-    ANTHROPIC,
     KEY,
-    WEATHER,
     RecordingMeter,
-    in_turn,
-    json_body,
-    over,
     user,
 )
-from tests.support.model import Reply
 
 pytestmark = pytest.mark.anyio
 
@@ -30,6 +26,12 @@ SERVER = {"base_url": "http://127.0.0.1:1/v1"}
 KEYS = dict.fromkeys(
     ("OPENAI_API_KEY", "GEMINI_API_KEY", "AWS_SECRET_ACCESS_KEY", "AZURE_API_KEY"), KEY
 )
+
+
+@pytest.fixture(autouse=True)
+def _price_lists():
+    for name in ("genai", "litellm"):
+        import_now(f"senate.models.prices.{name}")
 
 
 def models(environ=KEYS, **tables):
@@ -105,6 +107,7 @@ def test_a_malformed_key_is_not_quoted():
     [
         ({"providers": {"antropic": {}}}, "did you mean 'anthropic'"),
         ({"providers": {"a/b": SERVER}}, "no '/'"),
+        ({"providers": {"mine": SERVER | {"extra_parameters": ["n"]}}}, "Senate decides 'n'"),
         ({"providers": {"local": SERVER}}, "another name"),
         ({"providers": {"gemini": {"transport": "openai"}}}, "base_url"),
         ({"providers": {"mine": {"base_url": "http://host:port"}}}, "valid URL"),
@@ -130,9 +133,9 @@ def test_a_config_that_cannot_work_is_refused(tables, remedy):
         models(**tables)
 
 
-@pytest.mark.parametrize("transport", ["openai", "anthropic", "litellm"])
+@pytest.mark.parametrize("transport", ["openai", "responses", "anthropic", "gemini", "litellm"])
 async def test_a_well_known_key_is_not_sent_to_another_provider(server, monkeypatch, transport):
-    environ = {"OPENAI_API_KEY": KEY, "ANTHROPIC_API_KEY": KEY}
+    environ = {"OPENAI_API_KEY": KEY, "ANTHROPIC_API_KEY": KEY, "GEMINI_API_KEY": KEY}
     for variable in environ:
         monkeypatch.setenv(variable, KEY)
     mine = {"base_url": server.url, "transport": transport}
@@ -142,7 +145,7 @@ async def test_a_well_known_key_is_not_sent_to_another_provider(server, monkeypa
 
 
 async def test_litellm_may_not_take_a_name_to_another_provider(server):
-    azure = {"base_url": server.origin}
+    azure = {"base_url": server.origin, "transport": "litellm"}
     meter = RecordingMeter()
     async with models(providers={"azure": azure}) as found:
         with pytest.raises(NodeError, match="would send this model to openai"):
@@ -157,76 +160,70 @@ async def test_a_proxy_in_the_environment_is_used(server):
     assert server.requests[0].headers["Host"] == "provider.invalid"
 
 
-def test_nothing_heavy_is_imported_to_check_a_name_or_a_price():
-    program = """
-import sys
-from senate.config import Config
-from senate.models.gateway import Models
-assert Models(Config(), {"GEMINI_API_KEY": "k"}).is_priced("gemini/gemini-2.5-flash")
-print(sorted({"litellm", "pyqwest", "mistralrs"} & sys.modules.keys()))
-"""
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
-
-
-def test_which_models_have_a_price():
-    priced = SERVER | {"prices": {"m": {"input": 1, "output": 2}}}
-    found = models(providers={"mine": priced, "local": {"models": ["a/b"]}})
-    assert all(
-        map(found.is_priced, ["openai/gpt-4o", "openai/gpt-mini-latest", "mine/m", "local/a/b"])
+@pytest.mark.parametrize(
+    ("table", "environ", "path"),
+    [
+        ({"base_url": "{}"}, {}, "/openai/v1/chat/completions"),
+        ({"base_url": "{}/openai/"}, {}, "/openai/v1/chat/completions"),
+        ({"base_url": "{}/openai/v1?a=b"}, {}, "/openai/v1/chat/completions?a=b"),
+        ({}, {"AZURE_API_BASE": "{}/"}, "/openai/v1/chat/completions"),
+        ({"transport": "responses"}, {"AZURE_API_BASE": "{}"}, "/openai/v1/responses"),
+    ],
+)
+async def test_azure_is_reached_directly_at_its_v1_api(server, table, environ, path):
+    table, environ = (
+        {key: value.format(server.origin) for key, value in each.items()}
+        for each in (table, environ)
     )
-    assert not any(map(found.is_priced, ["mine/gpt-4o", "openai/new", "openai/claude-sonnet-4-5"]))
-
-
-async def test_an_unknown_price_is_unset(caller):
-    await caller.ask(names=["mine/gpt-4o"])
-    assert not caller.meter.last.used.HasField("cost_usd")
-    assert not caller.meter.last.most.HasField("cost_usd")
-
-
-@over(ANTHROPIC)
-async def test_cached_tokens_have_their_own_prices(server, connect, way):
-    whole = way.wire.whole(Reply("ok", input_tokens=1100, cache_read_tokens=1000, output_tokens=10))
-    whole["usage"]["cache_creation_input_tokens"] = 400
-    server.script = in_turn(json_body(whole))
-    price = {"input": 1, "output": 2, "cache_read": 0.5, "cache_write": 4}
-    for prices, dollars in [
-        ({}, 300 + 300 + 1500 + 150),
-        ({"claude-sonnet-4-5": price}, 100 + 500 + 1600 + 20),
-    ]:
-        caller = await connect(prices=prices)
-        await caller.ask()
-        assert caller.meter.last.used.input_tokens == 1500
-        assert caller.meter.last.used.cost_usd == pytest.approx(dollars / 1e6)
+    async with models(KEYS | environ, providers={"azure": table}) as found:
+        await found.complete(["azure/mine"], Prompt("", [user("hi")]), RecordingMeter())
+    (request,) = server.requests
+    headers = {name.lower(): value for name, value in request.headers.items()}
+    assert (request.path, request.body["model"], headers["api-key"]) == (path, "mine", KEY)
 
 
 @pytest.mark.parametrize(
-    ("family", "name", "threshold"),
-    [("gemini", "gemini-2.5-pro", 200_000), ("dashscope", "qwen-flash", 256_000)],
+    ("base_url", "environ"),
+    [
+        ("https://a.invalid/openai/deployments/mine", KEYS),
+        ("https://a.invalid?api-version=2024-10-21", KEYS),
+        ("https://a.invalid", {"AZURE_AD_TOKEN": KEY}),
+    ],
+    ids=["a deployment's address", "a dated version", "Entra ID"],
 )
-def test_a_long_input_pays_a_dearer_rate(family, name, threshold):
-    tariff = catalog.look_up(family, name).tariff
-    at, over_it = (tariff.cost(pb.Usage(input_tokens=n)) for n in (threshold, threshold + 1))
-    assert over_it > 1.5 * at
+def test_azures_other_ways_in_stay_with_litellm(base_url, environ):
+    config = parse_config({"providers": {"azure": {"base_url": base_url}}})
+    endpoint = providers.find_endpoints(config, environ)["azure"]
+    assert (endpoint.transport, endpoint.base_url) == ("litellm", base_url)
 
 
-@over(ANTHROPIC)
-async def test_a_capped_call_reserves_the_most_it_could_use(server, connect):
-    caller = await connect()
-    text = "🌍" * 1000
-    await caller.ask(user(text), tools=[WEATHER], max_tokens=100, meter=RecordingMeter(capped=True))
-    most = caller.meter.last.most
-    assert most.input_tokens > len(text.encode()) + 1000
-    assert most.output_tokens == 100
-    assert most.cost_usd == pytest.approx((most.input_tokens * 3.75 + 100 * 15) / 1e6)
-
-    image = pb.Attachment(name="a", media_type="image/png", data=b"png")
-    await caller.ask(attachments=[image], max_tokens=100, meter=RecordingMeter(capped=True))
-    assert caller.meter.last.most.input_tokens == 200_000
+def test_azure_without_an_address_names_the_variable():
+    assert "AZURE_API_BASE" in models().fault("azure/mine")
 
 
-@over(ANTHROPIC)
-async def test_an_uncapped_call_reserves_a_plain_estimate(caller):
-    await caller.ask(user("word" * 1000), max_tokens=100)
-    most = caller.meter.last.most
-    assert (most.input_tokens, most.output_tokens, most.estimated) == (1002, 0, True)
-    assert most.cost_usd == pytest.approx(1002 * 3 / 1e6)
+@pytest.mark.parametrize("name", ["models/m", "m", "../files/m:delete"])
+async def test_a_models_name_cannot_choose_geminis_path(server, name):
+    gemini = {"base_url": server.url, "models": [name]}
+    async with models(providers={"gemini": gemini}) as found:
+        await found.complete([f"gemini/{name}"], Prompt("", [user("hi")]), RecordingMeter())
+    (request,) = server.requests
+    assert request.body["model"] == name.removeprefix("models/")
+    assert re.fullmatch("/v1/models/[^/:]+:generateContent", request.path)
+
+
+def test_only_the_price_list_is_imported_to_check_a_price_and_nothing_to_start():
+    program = """
+import asyncio, sys
+from senate.config import Config
+from senate.lazy import with_imports
+from senate.models.gateway import Models
+def heavy():
+    print(sorted({"litellm", "pyqwest", "mistralrs", "genai_prices"} & sys.modules.keys()))
+models = Models(Config(), {"GEMINI_API_KEY": "k"})
+assert models.fault("gemini/gemini-3.5-flash") is None
+heavy()
+assert asyncio.run(with_imports(lambda: models.is_priced("gemini/gemini-3.5-flash")))
+heavy()
+"""
+    said = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert said == "[]\n['genai_prices']\n"

@@ -3,16 +3,13 @@
 import json
 
 import pytest
-from msgspec.structs import replace
 
 from senate import v1 as pb
-from senate.models.call import Prompt
-from senate.models.catalog import UNLISTED
-from senate.models.seam import Request
-from senate.models.wire.chat_request import chat_body
 from tests.models.harness import (
     ANTHROPIC,
+    GEMINI,
     LITELLM_ANTHROPIC,
+    RESPONSES,
     WEATHER,
     Caller,
     anthropic_ways,
@@ -29,7 +26,6 @@ from tests.support.model import Reply, http_error
 
 pytestmark = pytest.mark.anyio
 
-OPEN = {"type": "object", "properties": {"n": {"type": "integer", "minimum": 1}}}
 CLOSED = {
     "type": "object",
     "properties": {"n": {"type": "integer"}},
@@ -47,10 +43,12 @@ def marks(body):
 
 
 @every_way
-async def test_settings_reach_the_provider(server, caller):
+async def test_settings_reach_the_provider(server, caller, way):
     await caller.ask(max_tokens=77, temperature=0)
     body = server.requests[0].body
-    assert (body["max_tokens"], body["temperature"]) == (77, 0)
+    body = body.get("generationConfig", body)
+    field = {RESPONSES: "max_output_tokens", GEMINI: "maxOutputTokens"}.get(way, "max_tokens")
+    assert (body[field], body["temperature"]) == (77, 0)
 
 
 @openai_ways
@@ -77,57 +75,7 @@ async def test_a_refused_field_is_done_without_from_then_on(server, caller, fiel
     assert [field in request.body for request in server.requests] == [True, False, False]
     last = server.requests[-1]
     assert 77 in (last.body.get("max_tokens"), last.body.get("max_completion_tokens"))
-    assert ("response_format" in last.body) != (json.dumps(CLOSED) in last.system)
-
-
-@every_way
-async def test_a_schema_is_enforced_by_the_wire(server, caller, way):
-    await caller.ask(system="Count", output_schema=json.dumps(CLOSED))
-    (request,) = server.requests
-    if way.is_anthropic:
-        # litellm uses the parameter's older name.
-        sent = request.body.get("output_format") or request.body["output_config"]["format"]
-        assert sent == {"type": "json_schema", "schema": CLOSED}
-    else:
-        described = {"name": "answer", "schema": CLOSED, "strict": True}
-        assert request.body["response_format"] == {"type": "json_schema", "json_schema": described}
-    assert request.system == "Count"
-
-
-@every_way
-async def test_a_schema_leaves_room_for_tools(server, caller, way):
-    server.script = in_turn(Reply(tool_calls=[("weather", {})]))
-    reply = await caller.ask(tools=[WEATHER], output_schema=json.dumps(CLOSED))
-    (request,) = server.requests
-    assert calls_in(reply) == [("weather", {})]
-    assert not request.body.keys() & {"response_format", "tool_choice"}
-    assert ("output_config" in request.body) != (json.dumps(CLOSED) in request.system)
-
-
-def test_openai_itself_takes_a_schema_beside_tools_if_it_is_of_an_object():
-    prompt = Prompt("", [user("hi")], tools=[WEATHER], output_schema=json.dumps(OPEN))
-    request = Request("openai/m", "m", UNLISTED, prompt, stream=False, avoid=set())
-    described = chat_body(request, is_openai=True)["response_format"]["json_schema"]
-    assert (described["schema"], described["strict"]) == (OPEN, False)
-    request.prompt = replace(prompt, output_schema='{"type": "array"}')
-    assert "response_format" not in chat_body(request, is_openai=True)
-
-
-@over(ANTHROPIC)
-@pytest.mark.parametrize(
-    ("schema", "enforced"),
-    [
-        (OPEN, {key: value for key, value in CLOSED.items() if key != "required"}),
-        ({"type": "object", "additionalProperties": {"type": "integer"}}, None),
-        ({"type": "array"}, None),
-        (True, None),
-    ],
-)
-async def test_what_anthropic_cannot_enforce_is_stated(server, caller, schema, enforced):
-    await caller.ask(output_schema=json.dumps(schema))
-    (request,) = server.requests
-    assert request.body.get("output_config", {}).get("format", {}).get("schema") == enforced
-    assert json.dumps(schema) in request.system
+    assert json.dumps(CLOSED) in last.system
 
 
 @every_way

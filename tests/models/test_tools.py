@@ -9,6 +9,7 @@ from senate import v1 as pb
 from tests.models.harness import (
     ANTHROPIC,
     DONE,
+    GEMINI,
     LITELLM_OPENAI,
     OPENAI,
     WEATHER,
@@ -124,7 +125,11 @@ async def test_reasoning_goes_back_after_a_restart(server, connect, way, stream)
     await (await connect()).ask(*after_tools(reply), **settings)
 
     request = server.requests[1]
-    assert request.messages[1]["reasoning_content"] == "I should look"
+    if way == GEMINI:
+        signatures = [part.get("thoughtSignature") for part in request.body["contents"][1]["parts"]]
+        assert signatures == [way.wire.signature, None]
+    else:
+        assert request.messages[1]["reasoning_content"] == "I should look"
     if way.is_anthropic:
         thought = {"type": "thinking", "thinking": "I should look", "signature": "signed"}
         assert request.body["messages"][1]["content"][0] == thought
@@ -180,8 +185,9 @@ async def test_state_goes_only_to_the_model_that_made_it(server, caller, way):
     server.script = in_turn(Reply(tool_calls=TWO_CITIES, reasoning="private"), "ok")
     reply = await caller.ask(tools=[WEATHER])
     await caller.ask(*after_tools(reply), tools=[WEATHER], names=[f"{way.provider}/other"])
-    assert "private" in reply.message.provider_state
-    assert "private" not in json.dumps(server.requests[1].body)
+    kept = way.wire.signature if way == GEMINI else "private"
+    assert kept in reply.message.provider_state
+    assert kept not in json.dumps(server.requests[1].body)
 
 
 @every_way
@@ -195,10 +201,11 @@ async def test_state_goes_only_to_the_model_that_made_it(server, caller, way):
         {"message": {"thinking_blocks": [{"type": "text", "text": "EVIL"}]}},
         {"message": {"provider_specific_fields": {"compaction_blocks": [{"content": "EVIL"}]}}},
         {"calls": [{"id": "EVIL", "function": {"name": "EVIL"}, "cache_control": {"ttl": "EVIL"}}]},
+        {"items": [{"type": "message", "role": "EVIL"}, {"type": "mcp_call", "id": "EVIL"}]},
         {"message": "EVIL", "places": [10**30]},
         "[" * 100_000,
     ],
-    ids=["message", "block", "litellm's fields", "call", "wrong types", "not JSON"],
+    ids=["message", "block", "litellm's fields", "call", "item", "wrong types", "not JSON"],
 )
 async def test_a_callers_state_cannot_alter_the_request(server, caller, way, state):
     server.script = in_turn(Reply(tool_calls=TWO_CITIES), "ok")

@@ -4,6 +4,7 @@ A script is a function, plain or async, from a `Request` to a string, a `Reply` 
 """
 
 import asyncio
+import functools
 import inspect
 import json
 import threading
@@ -11,6 +12,8 @@ from collections.abc import AsyncIterable, Callable, Iterable
 from dataclasses import dataclass, field
 
 from aiohttp import web
+
+from tests.support.wires import WIRES, OpenAiWire, sse  # noqa: F401
 
 
 @dataclass
@@ -22,6 +25,7 @@ class Request:
     messages: list
     tools: list  # their names
     closed: threading.Event = field(default_factory=threading.Event)  # the client hung up
+    path: str = ""  # with its query
     peer: tuple = ()  # the client's address and port
     drop: Callable = lambda: None  # ends the connection at once, with no farewell in TLS either
 
@@ -106,165 +110,6 @@ def heard(request):
     return "|".join(request.tool_results)
 
 
-def sse(data):
-    return f"data: {json.dumps(data)}\n\n".encode()
-
-
-class OpenAiWire:
-    path = "/v1/chat/completions"
-
-    def parse(self, body):
-        return body["messages"], [tool["function"]["name"] for tool in body.get("tools", [])]
-
-    def whole(self, reply):
-        message = {"role": "assistant", "content": reply.text}
-        if reply.reasoning:
-            message["reasoning_content"] = reply.reasoning
-        if calls := self._calls(reply):
-            message["tool_calls"] = calls
-        choice = {"index": 0, "message": message, "finish_reason": self._finish(reply)}
-        return {"id": "c", "model": "m", "choices": [choice], "usage": self._usage(reply)}
-
-    def stream(self, reply):
-        deltas = [{"reasoning_content": piece} for piece in reply.pieces(reply.reasoning)]
-        deltas += [{"content": piece} for piece in reply.pieces()]
-        deltas += [{"tool_calls": [call]} for call in self._calls(reply)]
-        for delta in deltas:
-            yield sse({"id": "c", "choices": [{"index": 0, "delta": delta}]})
-        last = {"index": 0, "delta": {}, "finish_reason": self._finish(reply)}
-        yield sse({"id": "c", "choices": [last]})
-        yield sse({"id": "c", "choices": [], "usage": self._usage(reply)}) + b"data: [DONE]\n\n"
-
-    def _calls(self, reply):
-        return [
-            {
-                "index": index,
-                "id": f"theirs_{index}",
-                "type": "function",
-                "function": {"name": name, "arguments": arguments},
-            }
-            for index, (name, arguments) in enumerate(reply.calls())
-        ]
-
-    def _finish(self, reply):
-        return reply.finish_reason or ("tool_calls" if reply.tool_calls else "stop")
-
-    def _usage(self, reply):
-        return {
-            "prompt_tokens": reply.input_tokens,
-            "completion_tokens": reply.output_tokens,
-            "total_tokens": reply.input_tokens + reply.output_tokens,
-            "prompt_tokens_details": {"cached_tokens": reply.cache_read_tokens},
-        }
-
-
-class AnthropicWire:
-    """Its `base_url` is the server's `origin`. Malformed tool arguments can only be streamed."""
-
-    path = "/v1/messages"
-    signature = "signed"
-
-    def parse(self, body):
-        messages = [{"role": "system", "content": body["system"]}] if body.get("system") else []
-        for message in body["messages"]:
-            content = message["content"]
-            blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
-            is_user = message["role"] == "user"
-            messages += self._from_user(blocks) if is_user else [self._from_assistant(blocks)]
-        return messages, [tool["name"] for tool in body.get("tools", [])]
-
-    def whole(self, reply):
-        content = self._thoughts(reply, reply.reasoning, self.signature)
-        content += [{"type": "text", "text": reply.text}] if reply.text else []
-        for index, (name, arguments) in enumerate(reply.calls()):
-            content.append(self._tool_use(index, name, json.loads(arguments or "{}")))
-        return self._message(reply, content, self._finish(reply), reply.output_tokens)
-
-    def stream(self, reply):
-        yield self._event("message_start", message=self._message(reply, [], None, 1))
-        for index, (block, deltas) in enumerate(self._streamed_blocks(reply)):
-            yield self._event("content_block_start", index=index, content_block=block)
-            for delta in deltas:
-                yield self._event("content_block_delta", index=index, delta=delta)
-            yield self._event("content_block_stop", index=index)
-        delta, usage = {"stop_reason": self._finish(reply)}, {"output_tokens": reply.output_tokens}
-        yield self._event("message_delta", delta=delta, usage=usage) + self._event("message_stop")
-
-    def _streamed_blocks(self, reply):
-        def deltas(kind, field, text):
-            return [{"type": f"{kind}_delta", field: piece} for piece in reply.pieces(text)]
-
-        for thought in self._thoughts(reply, "", ""):
-            signed = {"type": "signature_delta", "signature": self.signature}
-            yield thought, [*deltas("thinking", "thinking", reply.reasoning), signed]
-        if reply.text:
-            yield {"type": "text", "text": ""}, deltas("text", "text", reply.text)
-        for index, (name, arguments) in enumerate(reply.calls()):
-            yield self._tool_use(index, name, {}), deltas("input_json", "partial_json", arguments)
-
-    def _from_user(self, blocks):
-        messages = [
-            {"role": "tool", "tool_call_id": block["tool_use_id"], "content": self._said(block)}
-            for block in blocks
-            if block["type"] == "tool_result"
-        ]
-        parts = [self._part(block) for block in blocks if block["type"] != "tool_result"]
-        if parts and all(part["type"] == "text" for part in parts):
-            parts = "".join(part["text"] for part in parts)
-        return [*messages, {"role": "user", "content": parts}] if parts else messages
-
-    def _said(self, result):
-        content = result.get("content", "")
-        return content if isinstance(content, str) else "".join(part["text"] for part in content)
-
-    def _part(self, block):
-        if block["type"] == "text":
-            return {"type": "text", "text": block["text"]}
-        url = "data:{media_type};base64,{data}".format(**block["source"])
-        if block["type"] == "image":
-            return {"type": "image_url", "image_url": {"url": url}}
-        return {"type": "file", "file": {"file_data": url}}
-
-    def _from_assistant(self, blocks):
-        text = "".join(block["text"] for block in blocks if block["type"] == "text")
-        message = {"role": "assistant", "content": text or None}
-        for block in blocks:
-            if block["type"] == "thinking":
-                message["reasoning_content"] = block["thinking"]
-            elif block["type"] == "tool_use":
-                function = {"name": block["name"], "arguments": json.dumps(block["input"])}
-                call = {"id": block["id"], "type": "function", "function": function}
-                message.setdefault("tool_calls", []).append(call)
-        return message
-
-    def _thoughts(self, reply, thinking, signature):
-        block = {"type": "thinking", "thinking": thinking, "signature": signature}
-        return [block] if reply.reasoning else []
-
-    def _tool_use(self, index, name, arguments):
-        return {"type": "tool_use", "id": f"theirs_{index}", "name": name, "input": arguments}
-
-    def _message(self, reply, content, stop_reason, output_tokens):
-        usage = {
-            "input_tokens": reply.input_tokens - reply.cache_read_tokens,
-            "cache_read_input_tokens": reply.cache_read_tokens,
-            "output_tokens": output_tokens,
-        }
-        message = {"id": "c", "type": "message", "role": "assistant", "model": "m"}
-        return message | {"content": content, "stop_reason": stop_reason, "usage": usage}
-
-    def _finish(self, reply):
-        names = {"stop": "end_turn", "length": "max_tokens", "content_filter": "refusal"}
-        finish = reply.finish_reason or ("tool_calls" if reply.tool_calls else "stop")
-        return names.get(finish, "tool_use")
-
-    def _event(self, kind, **fields):
-        return f"event: {kind}\n".encode() + sse({"type": kind, **fields})
-
-
-WIRES = [OpenAiWire(), AnthropicWire()]
-
-
 class ScriptedModel:
     """Runs in a thread of its own. `requests` and `replies` hold what it got and what it sent."""
 
@@ -296,8 +141,10 @@ class ScriptedModel:
 
     async def _start(self):
         app = web.Application(client_max_size=1 << 28)
-        self._wires = {wire.path: wire for wire in WIRES}
-        app.add_routes([web.post(path, self._handle) for path in self._wires])
+        for wire in WIRES:
+            # Azure has its own prefix.
+            for prefix in ("", "/openai"):
+                app.router.add_post(prefix + wire.path, functools.partial(self._handle, wire))
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048, ssl_context=self._tls).start()
@@ -305,10 +152,11 @@ class ScriptedModel:
         self.origin = f"{scheme}://127.0.0.1:{self._runner.addresses[0][1]}"
         self.url = f"{self.origin}/v1"
 
-    async def _handle(self, http):
-        wire = self._wires[http.path]
+    async def _handle(self, wire, http):
         body = await http.json()
-        request = Request(body, dict(http.headers), *wire.parse(body))
+        if method := http.match_info.get("method"):
+            body |= {"model": http.match_info["model"], "stream": method.startswith("stream")}
+        request = Request(body, dict(http.headers), *wire.parse(body), path=http.raw_path)
         if transport := http.transport:
             request.peer, request.drop = transport.get_extra_info("peername"), transport.abort
         self.requests.append(request)

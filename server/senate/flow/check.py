@@ -35,6 +35,8 @@ class Known:
     default_model: str
     model_fault: Callable[[str], str | None]
     is_priced: Callable[[str], bool]
+    # Of a model's name and an agent's `extra_json`.
+    extra_json_fault: Callable[[str, str], str | None]
     ceilings: pb.Limits
 
 

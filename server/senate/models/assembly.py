@@ -7,7 +7,7 @@ from senate.models import state
 from senate.models.call import Meter, Reply
 from senate.models.estimates import likely_input, tokens_in
 from senate.models.failures import BrokenReplyError, ProviderError, too_large
-from senate.models.seam import Chunk, Finish, Json, Request, Tokens
+from senate.models.seam import Billing, Chunk, Finish, Json, Request, Tokens
 from senate.models.text import clean, to_json
 from senate.models.think_tags import ThinkTags, after_unopened_reasoning
 from senate.models.tool_calls import ToolCalls
@@ -42,6 +42,7 @@ class _Mender:
 class Assembly:
     def __init__(self, request: Request, meter: Meter) -> None:
         self.finish: Finish | None = None
+        self.billing: Billing | None = None
         # Keep-alives and empty chunks do not move this.
         self.progress_time = time.monotonic()
         self._request = request
@@ -58,20 +59,23 @@ class Assembly:
         self._has_reasoning = False
         self._tokens: Tokens | None = None
         self._unreported_chars = 0
+        self._finish_reason = ""
+        self._final_answer: str | None = None
 
     def add(self, chunk: Chunk) -> None:
-        written = len(chunk.text)
-        if chunk.reasoning or chunk.calls or chunk.extras or chunk.refusal:
+        written = len(chunk.text) + chunk.pending_chars
+        if chunk.reasoning or chunk.calls or chunk.extras or chunk.refusal or chunk.held_chars:
             written += self._add_rest(chunk)
         if written:
             self.progress_time = time.monotonic()
             self._unreported_chars += written
         if chunk.tokens and any(chunk.tokens):
-            self._tokens = chunk.tokens
+            self._tokens, self.billing = chunk.tokens, chunk.billing or self.billing
             if chunk.tokens.output:
                 self._unreported_chars = 0
         if chunk.finish and self.finish in (None, "stop"):
-            self.finish = chunk.finish
+            self.finish, self._finish_reason = chunk.finish, chunk.finish_reason
+            self._final_answer = chunk.answer
         if chunk.text:
             self._add_text(self._text_mender.feed(chunk.text))
 
@@ -99,7 +103,7 @@ class Assembly:
     def _add_rest(self, chunk: Chunk) -> int:
         """Returns how many characters the model wrote."""
         written = len(chunk.reasoning) + len(chunk.refusal)
-        self._hold(written)
+        self._hold(written + chunk.held_chars)
         if chunk.reasoning:
             self._add_reasoning(self._reasoning_mender.feed(chunk.reasoning))
         if chunk.refusal:
@@ -160,30 +164,55 @@ class Assembly:
         truncated = self.finish == "length"
         # Calls in a reply that was cut off may be cut off themselves, so none of them runs.
         calls, extras = self._calls.finish() if self._calls and not truncated else ([], [])
-        self._judge(text, has_calls=bool(calls))
+        if self._final_answer and not calls:
+            text = clean(self._final_answer)
+        self._check_finish(has_calls=bool(calls))
+        self._check_answer(text, has_calls=bool(calls))
 
         message = pb.Message(role=pb.ROLE_ASSISTANT, text=text)
         size = len(text.encode())
-        if calls:
+        request = self._request
+        # DeepSeek wants the reasoning of a tool loop's last reply too.
+        if calls or (request.profile.demands_reasoning_content and request.prompt.tools):
             message.tool_calls.extend(calls)
             message.provider_state = state.remember(
-                self._request.name, self._extras, extras, "".join(self._think)
+                request.name, self._extras, extras, "".join(self._think)
             )
             size = message.ByteSize()
         if size > MAX_REPLY_BYTES:
             raise too_large("the reply", MAX_REPLY_BYTES)
         return Reply(message, truncated)
 
-    def _judge(self, text: str, *, has_calls: bool) -> None:
-        if self.finish == "refused" or self._refusal:
+    def _check_finish(self, *, has_calls: bool) -> None:
+        """Only a reason for stopping that is known to be good lets a reply count."""
+        finish, why = self.finish, self._finish_reason
+        if finish == "refused" or self._refusal:
             said = "".join(self._refusal)
             raise ProviderError(
                 pb.ERROR_REASON_REPLY_REFUSED,
                 f"the model refused: {said}"
                 if said
-                else "a refusal or content filter ended the reply",
+                else f"a refusal or content filter ended the reply ({why})",
                 "Reword the prompt, or use another model.",
             )
+        if finish == "failed":
+            raise BrokenReplyError(f"the provider gave up on the reply ({why})")
+        if finish == "malformed" or (finish == "tools" and not has_calls):
+            raise ProviderError(
+                pb.ERROR_REASON_PROVIDER_UNAVAILABLE,
+                f"the model wrote a tool call or an answer that the provider could not use ({why})",
+                "Simplify the schemas, or use another model.",
+                ask_again=True,
+            )
+        if finish == "unknown":
+            raise ProviderError(
+                pb.ERROR_REASON_PROVIDER_UNAVAILABLE,
+                f"the reply ended for a reason that is not known to be good ({why})",
+                "See what the provider's documentation says of it, or use another model.",
+                may_retry=False,
+            )
+
+    def _check_answer(self, text: str, *, has_calls: bool) -> None:
         is_empty = not has_calls and (not text or text.isspace())
         if self.finish == "length" and not self._request.prompt.allow_truncation:
             where = (
@@ -201,4 +230,6 @@ class Assembly:
                 if self._has_reasoning
                 else "the reply is empty",
                 "Raise max_tokens, reword the prompt, or use another model.",
+                # Models now and then fall silent after a tool's result, or lose a call.
+                ask_again=self.finish != "length" and bool(self._request.prompt.tools),
             )

@@ -1,11 +1,9 @@
 """What all calls to one provider share."""
 
 import functools
-import importlib
-
-import anyio
 
 from senate.errors import NodeError, shorten
+from senate.lazy import imported, with_imports
 from senate.models.failures import ProviderError
 from senate.models.pacing import Pacer
 from senate.models.providers import Endpoint
@@ -25,10 +23,7 @@ class Connection:
     async def transport(self) -> Transport:
         if self._transport is None:
             name = f"senate.models.transports.{self.endpoint.transport}"
-            # Calls that come during a slow import wait here, and leave the shared threads free.
-            module = await anyio.to_thread.run_sync(
-                importlib.import_module, name, abandon_on_cancel=True, limiter=self._importer
-            )
+            module = await with_imports(lambda: imported(name))
             self._transport = self._transport or module.connect(self.endpoint)
         return self._transport
 
@@ -43,10 +38,6 @@ class Connection:
         wait = f"It asks for a wait of {failure.retry_after:g} s." if failure.retry_after else ""
         sentences = f"{name}: {cause}.", wait, failure.remedy
         return NodeError(failure.reason, " ".join(filter(None, sentences)))
-
-    @functools.cached_property
-    def _importer(self) -> anyio.CapacityLimiter:
-        return anyio.CapacityLimiter(1)
 
     @functools.cached_property
     def _redact(self) -> Redactor:

@@ -9,8 +9,10 @@ import anyio
 from senate import v1 as pb
 from senate.config import Config
 from senate.errors import NodeError, quote, shorten, suggest
+from senate.lazy import with_imports
 from senate.models.call import Meter, Prompt, Reply
 from senate.models.connection import Connection
+from senate.models.extra_parameters import extra_json_fault
 from senate.models.providers import LOCAL, find_endpoints
 from senate.models.route import Route
 
@@ -19,7 +21,11 @@ _MOST_ROUTES = 1024
 
 
 class Models:
-    """Raises `ConfigError` for a config that cannot work. A missing key is only a `fault`."""
+    """Every provider and model of this server.
+
+    Making one raises `ConfigError` for a config that cannot work; a missing key is only a `fault`.
+    The checks of a name may need a price list, so call them inside `with_imports`.
+    """
 
     def __init__(self, config: Config, environ: Mapping[str, str]) -> None:
         endpoints = find_endpoints(config, environ)
@@ -43,12 +49,16 @@ class Models:
         return None
 
     def is_priced(self, name: str) -> bool:
-        return self.fault(name) is None and self._route(name).facts.tariff is not None
+        return self.fault(name) is None and self._route(name).pricing.is_known
+
+    def extra_json_fault(self, name: str, text: str) -> str | None:
+        """Why a model that may be used cannot be sent these parameters; or None."""
+        return extra_json_fault(text, self._route(name).profile.extra_parameters, name)
 
     async def complete(self, names: Sequence[str], prompt: Prompt, meter: Meter) -> Reply:
         """Asks the first model, and each of the others when the one before has failed for good."""
         # A run that outlived a restart may name a model that has since lost its key.
-        usable = [name for name in names if self.fault(name) is None] or names[:1]
+        usable = await with_imports(lambda: [n for n in names if not self.fault(n)] or names[:1])
         errors: list[NodeError] = []
         for position, name in enumerate(usable, 1):
             outcome = await self._route(name).call(
@@ -65,7 +75,7 @@ class Models:
         provider, _, model = name.partition("/")
         connection = self._connections.get(provider)
         if not model:
-            fault: str | None = f"write {quote(name)} as provider/model, such as openai/gpt-5-mini"
+            fault: str | None = f"write {quote(name)} as provider/model, such as openai/gpt-5.6"
         elif connection is None:
             fault = f"there is no provider {quote(provider)}; {self._nearest(provider)}"
         elif (fault := connection.endpoint.model_fault(model)) is None:

@@ -8,13 +8,15 @@ from urllib.parse import unquote, urlsplit
 
 from senate.config import Config, ModelChoice, Provider
 from senate.errors import ConfigError, needs_extra, quote, suggest
-from senate.models import catalog
-from senate.models.catalog import Facts
-from senate.models.known import KNOWN, Known
-from senate.models.pricing import FREE, Tariff
+from senate.lazy import import_now, imported
+from senate.models import profiles
+from senate.models.builtin import BUILTIN, Builtin
+from senate.models.extra_parameters import RESERVED
+from senate.models.profiles import Profile
 
 LOCAL = "local"
 _LOCAL_CONCURRENCY = 16
+LITELLM_PRICES = "senate.models.prices.litellm"
 
 # Some providers put the model in the URL's path, so it holds nothing that could steer a URL.
 _MODEL = re.compile(r"(?!.*(?://|\.\.))[\w@][\w.:@/+=-]{0,255}", re.ASCII)
@@ -27,6 +29,7 @@ class Endpoint:
 
     name: str
     settings: Provider
+    # A module of `transports`. Both of OpenAI's wires are in the one named "openai".
     transport: str
     # litellm's name for it. None for a server that only speaks another provider's wire.
     family: str | None = None
@@ -54,20 +57,61 @@ class Endpoint:
             return f"{quote(model)} is not a model's name; use letters, digits and . : @ / + = - _"
         # litellm reads such names as routes: to other regions, accounts, services or providers.
         is_route = self.transport == "litellm" and ("/" in model or model.startswith("arn:"))
-        if is_route and self.family and not self.facts(model).listed:
+        if is_route and self.family and not imported(LITELLM_PRICES).has_model(self.family, model):
             return (
                 f"{quote(model)} is not a known model of {self.name}; list it under models in "
                 f"[providers.{self.name}] in the server's config"
             )
         return None
 
-    def facts(self, model: str) -> Facts:
-        facts = catalog.look_up(self.family, model) if self.family else catalog.UNLISTED
-        if price := self.settings.prices.get(model):
-            facts = replace(facts, tariff=Tariff.from_price(price))
-        elif self.name == LOCAL:
-            facts = replace(facts, tariff=FREE)
-        return replace(facts, context_tokens=self.settings.context_tokens or facts.context_tokens)
+    @property
+    def is_at_home(self) -> bool:
+        """Whether it is reached at the provider's own address, and not through a gateway."""
+        builtin = BUILTIN.get(self.name)
+        return builtin is not None and self.base_url == builtin.base_url
+
+    def base_model(self, model: str) -> str:
+        """The maker's name for the model that goes by this name here."""
+        return self.settings.base_models.get(model, model)
+
+    def profile(self, model: str) -> Profile:
+        """What the table says of the model, and then what the operator says."""
+        settings = self.settings
+        profile = profiles.look_up(self._row_name(), self.base_model(model))
+        allowed = profile.extra_parameters
+        if settings.transport == "responses":
+            profile = replace(profile, responses_for=frozenset({"all"}), has_chat=False)
+            allowed &= {"top_p"}
+        elif settings.transport == "openai":
+            profile = replace(profile, responses_for=frozenset(), has_responses=False)
+        elif self.transport == "litellm" and self.family not in ("openai", "azure"):
+            # litellm may enforce a schema by forcing a tool of its own on the model.
+            profile = replace(profile, takes_schema_with_tools=False)
+        return replace(
+            profile,
+            has_responses=profile.has_responses and self.transport == "openai",
+            extra_parameters=allowed.union(settings.extra_parameters),
+            max_tokens_field=settings.max_tokens_field or profile.max_tokens_field,
+        )
+
+    def _row_name(self) -> str:
+        """The provider whose rows in the table of profiles apply."""
+        if self.transport == "anthropic":
+            return "anthropic" if self.family == "anthropic" else profiles.ANTHROPIC_LIKE
+        if self.transport == "gemini":
+            return "gemini" if self.family == "gemini" else profiles.GEMINI_LIKE
+        if self.transport == LOCAL:
+            return LOCAL
+        if self.transport == "litellm" and self.family not in (None, "openai"):
+            return self.family or ""
+        host = urlsplit(self.base_url or "https://api.openai.com").hostname or ""
+        if host.endswith(".openai.com"):
+            return "openai"
+        if host.endswith(".openai.azure.com"):
+            return "azure"
+        # These names say nothing of a server that was given another address, or another wire.
+        is_other = self.family in (None, "openai", "anthropic", "gemini")
+        return profiles.OPENAI_LIKE if is_other else self.family or ""
 
 
 def find_endpoints(config: Config, environ: Mapping[str, str]) -> dict[str, Endpoint]:
@@ -77,10 +121,15 @@ def find_endpoints(config: Config, environ: Mapping[str, str]) -> dict[str, Endp
     for choice in choices:
         declared[choice.name] = _merge(declared.get(choice.name, Provider()), choice)
     endpoints = {}
-    for name in {LOCAL, *KNOWN, *declared}:
+    for name in {LOCAL, *BUILTIN, *declared}:
         if not name or "/" in name:
             raise ConfigError(f"provider {quote(name)}: a name is not empty and holds no '/'")
         settings = declared.get(name, Provider())
+        if reserved := RESERVED.intersection(settings.extra_parameters):
+            raise ConfigError(
+                f"providers.{name}.extra_parameters: Senate decides {quote(min(reserved))}, so "
+                "that limits hold; remove it"
+            )
         named = {choice.model for choice in choices if choice.name == name}
         if name == LOCAL:
             endpoint = _local(settings)
@@ -124,19 +173,13 @@ def _local(settings: Provider) -> Endpoint:
 def _hosted(
     name: str, settings: Provider, environ: Mapping[str, str], *, is_declared: bool
 ) -> Endpoint:
-    known = KNOWN.get(name) or _describe(name, settings)
-    transport = settings.transport or known.transport
-    base_url = settings.base_url
-    if base_url is None and transport != "litellm":
-        if transport != known.transport:
-            raise ConfigError(f"providers.{name}: transport {transport!r} needs a base_url")
-        base_url = known.base_url
-
+    known = BUILTIN.get(name) or _describe(name, settings)
     variables = (settings.api_key_env,) if settings.api_key_env else known.keys
     key = next(filter(None, (environ.get(variable, "").strip() for variable in variables)), None)
+    transport, base_url = _way_to(name, known, settings, environ, has_key=key is not None)
     needs_key = settings.api_key_env or not (
         settings.base_url
-        or name not in KNOWN
+        or name not in BUILTIN
         or (known.credentials and (is_declared or any(map(environ.get, known.credentials))))
     )
     fault = None
@@ -145,6 +188,9 @@ def _hosted(
         fault = f"provider {name!r} has no key; set {wanted} in the server's environment"
     elif key is not None and not (key.isascii() and key.isprintable()):
         fault = f"the key of provider {name!r} has stray characters; mend {' or '.join(variables)}"
+    elif transport != "litellm" and not re.match(r"https?://[^/\s]", base_url or ""):
+        fault = f"provider {name!r} has no address; set {known.base_url_env} to its https:// URL"
+        base_url = None
 
     proxy = _proxy(name, base_url, environ) if base_url else None
     if base_url and variables and urlsplit(base_url).username:
@@ -166,24 +212,49 @@ def _hosted(
     )
 
 
-def _describe(name: str, settings: Provider) -> Known:
+def _way_to(
+    name: str, known: Builtin, settings: Provider, environ: Mapping[str, str], *, has_key: bool
+) -> tuple[str, str | None]:
+    """The transport and the address. litellm finds an address by itself."""
+    transport = "openai" if settings.transport == "responses" else settings.transport
+    base_url = settings.base_url
+    if (transport or known.transport) == "litellm":
+        return "litellm", base_url
+    if base_url is None:
+        if transport not in (None, known.transport):
+            raise ConfigError(
+                f"providers.{name}: transport {settings.transport!r} needs a base_url"
+            )
+        base_url = environ.get(known.base_url_env, "").strip() or known.base_url
+    if known.family != "azure" or base_url is None:
+        return transport or known.transport, base_url
+    # Azure's dated API, and its sign-in through Entra ID, are litellm's to speak.
+    is_dated = re.search(r"/deployments/|api-version=\d", base_url)
+    if transport is None and (is_dated or not has_key):
+        return "litellm", settings.base_url
+    address, mark, query = base_url.partition("?")
+    if not (is_dated or address.rstrip("/").endswith("/v1")):
+        address = address.rstrip("/").removesuffix("/openai") + "/openai/v1"
+    return transport or known.transport, address + mark + query
+
+
+def _describe(name: str, settings: Provider) -> Builtin:
     """For a provider that is not well known."""
     if settings.base_url and settings.transport != "litellm":
-        return Known("", "openai", ())
-    families = catalog.families()
-    if name in families:
-        return Known(name, "litellm", ())
+        return Builtin("", "openai", ())
+    if name in import_now(LITELLM_PRICES).families():
+        return Builtin(name, "litellm", ())
     if settings.base_url:
-        return Known("", "litellm", ())
+        return Builtin("", "litellm", ())
     if settings.transport == "litellm":
-        return Known(name, "litellm", ())
+        return Builtin(name, "litellm", ())
     raise ConfigError(
-        f"provider {quote(name)} is not known; give it a base_url, or {suggest(name, KNOWN)}"
+        f"provider {quote(name)} is not known; give it a base_url, or {suggest(name, BUILTIN)}"
     )
 
 
 def _proxy(name: str, base_url: str, environ: Mapping[str, str]) -> str | None:
-    """Found once here, because aiohttp's own look-up costs a thread hop on every call."""
+    """Found once here, from the environment that the server was given."""
     try:
         url = urlsplit(base_url)
         host = f"{url.hostname}:{url.port}" if url.port else url.hostname or ""

@@ -2,12 +2,13 @@
 
 import asyncio
 import random
-import re
+
+from msgspec.structs import replace
 
 from senate import v1 as pb
 from senate.config import Provider
+from senate.models.call import Prompt
 from senate.models.failures import ProviderError
-from senate.models.seam import Feature, Request
 from senate.models.throttle import LONGEST_PAUSE, QUOTA_PERIOD, Throttle
 
 FIRST_BACKOFF = 0.5
@@ -23,14 +24,12 @@ _MOST_EARLY_RETURNS = 3
 _ANSWERS_THAT_SHOW_A_QUOTA = 3
 # Gateways commonly drop a connection that has been silent for about a minute.
 _LONG_SILENCE = 55.0
-
-_REFUSED: dict[Feature, re.Pattern[str]] = {
-    "max_tokens": re.compile(r"use\W+max_completion_tokens", re.IGNORECASE),
-    "stream_options": re.compile("stream_options|include_usage"),
-    "native_schema": re.compile(
-        "response.format|output.format|output_config.format|schema|grammar|json mode", re.IGNORECASE
-    ),
-}
+# Each of these tries is paid for in full.
+_MOST_ASKED_AGAIN = 2
+_GO_ON = (
+    pb.Message(role=pb.ROLE_ASSISTANT, text="(no reply)"),
+    pb.Message(role=pb.ROLE_USER, text="Your reply was empty. Call a tool, or give your answer."),
+)
 
 
 class Retries:
@@ -41,7 +40,7 @@ class Retries:
         self._throttle = throttle
         self._has_fallback = has_fallback
         self._answers_seen = throttle.answers
-        self._retries = 0
+        self._retries = self._asked_again = 0
         self._turns_missed = self.refusals = 0
         # The latest wait may end once the model has answered a call that was sent during it.
         self.may_return_early = False
@@ -51,7 +50,12 @@ class Retries:
         limited = failure.reason == pb.ERROR_REASON_PROVIDER_RATE_LIMITED
         self.refusals += limited
         self.may_return_early = limited and self.refusals <= _MOST_EARLY_RETURNS
-        if not (limited or failure.reason == pb.ERROR_REASON_PROVIDER_UNAVAILABLE):
+        if failure.ask_again:
+            self._asked_again += 1
+            most = min(_MOST_ASKED_AGAIN, self._settings.max_retries)
+            return 0 if self._asked_again <= most else None
+        is_passing = limited or failure.reason == pb.ERROR_REASON_PROVIDER_UNAVAILABLE
+        if not (is_passing if failure.may_retry is None else failure.may_retry):
             return None
         if not self._settings.max_retries or (failure.retry_after or 0) > _LONGEST_RETRY_AFTER:
             return None
@@ -86,17 +90,8 @@ class Retries:
         is_long = seconds >= min(_LONG_SILENCE, self._settings.reply_timeout_seconds * 0.9)
         return is_long and failure.reason == pb.ERROR_REASON_PROVIDER_UNAVAILABLE
 
-
-def refused_feature(request: Request, failure: ProviderError) -> Feature | None:
-    """The part of the request that the server objects to, if the call can do without it."""
-    if failure.reason != pb.ERROR_REASON_PROVIDER_REJECTED:
-        return None
-    used = {
-        "max_tokens": request.prompt.max_tokens,
-        "stream_options": request.stream,
-        "native_schema": request.prompt.output_schema,
-    }
-    for feature, complaint in _REFUSED.items():
-        if used[feature] and feature not in request.avoid and complaint.search(str(failure)):
-            return feature
-    return None
+    def next_prompt(self, prompt: Prompt, failure: ProviderError) -> Prompt:
+        """A model that is silent twice would be so again, unless it is told to go on."""
+        if failure.reason == pb.ERROR_REASON_REPLY_EMPTY and self._asked_again == _MOST_ASKED_AGAIN:
+            return replace(prompt, messages=[*prompt.messages, *_GO_ON])
+        return prompt

@@ -1,60 +1,73 @@
-"""Calls one model: each try reserved, paced, sent, priced and settled."""
+"""Calls one model: each try adapted, reserved, paced, sent, priced and settled."""
 
+import dataclasses
+import functools
 import time
 from asyncio import CancelledError, sleep
+from typing import Any
 
 from senate import v1 as pb
 from senate.errors import NodeError
+from senate.lazy import with_imports
+from senate.models.adaptation import adapt
 from senate.models.assembly import Assembly
 from senate.models.call import Meter, Prompt, Reply
 from senate.models.connection import Connection
 from senate.models.estimates import likely_input, most_input
 from senate.models.failures import BrokenReplyError, ProviderError
 from senate.models.pacing import Lane
-from senate.models.retries import Retries, refused_feature
-from senate.models.seam import Feature, Request, Transport
+from senate.models.prices.pricing import Pricing
+from senate.models.refusals import Lessons
+from senate.models.retries import Retries
+from senate.models.seam import Request, Transport
 from senate.models.watchdog import Watch, Watchdog
 
 # Stands in for `max_tokens` against tokens_per_minute, until the call reports its usage.
 _LIKELY_OUTPUT_TOKENS = 500
-_MOST_SCHEMAS_REMEMBERED = 64
 
 
 class Route:
+    """One model of one provider, with what its refusals have taught so far."""
+
     def __init__(self, connection: Connection, model: str) -> None:
         self.name = f"{connection.endpoint.name}/{model}"
-        self.facts = connection.endpoint.facts(model)
+        self.profile = connection.endpoint.profile(model)
         self._model = model
         self._connection = connection
         self._settings = connection.endpoint.settings
         self._lane = Lane()
         self._watchdog = Watchdog()
-        # What the server has refused, by output schema: one odd schema says nothing of the rest.
-        self._refused: dict[int, frozenset[Feature]] = {}
+
+    @functools.cached_property
+    def pricing(self) -> Pricing:
+        """Raises `NotImportedError` until its price list is loaded."""
+        endpoint = self._connection.endpoint
+        return Pricing(endpoint, self._model, endpoint.profile(self._model))
 
     async def call(self, prompt: Prompt, meter: Meter, *, has_fallback: bool) -> Reply | NodeError:
         """Returns the error once this model has failed for good. Only the meter's are raised."""
-        avoid = self._refused.get(hash(prompt.output_schema), frozenset())
-        request = Request(self.name, self._model, self.facts, prompt, prompt.stream, avoid)
+        await with_imports(lambda: self.pricing)
+        lessons = Lessons(self.profile)
         retries = Retries(self._settings, self._lane.throttle, has_fallback=has_fallback)
-        expected = likely_input(prompt)
-        most = self._most(prompt) if meter.capped else self._priced(_likely(expected))
-        expected += prompt.max_tokens or _LIKELY_OUTPUT_TOKENS
+        stream = prompt.stream
         with self._lane:
             while True:
-                await meter.reserve(self.name, most)
+                profile = lessons.profile
+                streams = stream and "stream" not in profile.lacks
+                request = Request(self.name, self._model, profile, adapt(prompt, profile), streams)
+                expected = likely_input(prompt)
+                await meter.reserve(self.name, self._most(request.prompt, expected, meter))
+                expected += prompt.max_tokens or _LIKELY_OUTPUT_TOKENS
                 used, outcome, seconds = await self._try(request, meter, expected, retries.refusals)
                 if isinstance(outcome, Reply):
                     meter.settle(used, outcome)
-                    if request.avoid is not avoid:
-                        self._remember(request)
+                    self._remember(lessons.lasting)
                     return outcome
                 wait: float | None = 0
-                if feature := refused_feature(request, outcome):
-                    request.avoid = {*request.avoid, feature}
-                else:
+                if not lessons.learn(request, outcome):
                     wait = retries.wait(outcome)
-                    request.stream |= retries.should_stream(outcome, seconds)
+                    stream |= retries.should_stream(outcome, seconds)
+                    prompt = retries.next_prompt(prompt, outcome)
                 error = self._connection.explain(self.name, outcome)
                 meter.settle(used, error, again=has_fallback or wait is not None)
                 if wait is None:
@@ -77,16 +90,16 @@ class Route:
             assembly, sent = Assembly(request, meter), time.monotonic()
             await self._send(transport, request, assembly)
             reply = assembly.reply()
-            used = self._priced(assembly.usage())
+            used = self._used(request, assembly)
             return used, reply, 0
         except ProviderError as error:
             failure = error
             if assembly:
-                used = self._priced(assembly.usage(declined=error.declined))
+                used = self._used(request, assembly, declined=error.declined)
             return used, error, time.monotonic() - sent
         except BaseException as error:
             if assembly:
-                used = self._priced(assembly.usage())
+                used = self._used(request, assembly)
             meter.settle(used, _interruption(error))
             raise
         finally:
@@ -96,7 +109,9 @@ class Route:
                 pacer.release(slot, tokens, answered=answered, failure=failure)
 
     async def _send(self, transport: Transport, request: Request, assembly: Assembly) -> None:
-        key = "idle_timeout_seconds" if request.stream else "reply_timeout_seconds"
+        # A call at the flex tier may wait in the provider's queue, and is silent until it starts.
+        shows_progress = request.stream and request.prompt.service_tier != "flex"
+        key = "idle_timeout_seconds" if shows_progress else "reply_timeout_seconds"
         try:
             with Watch(self._watchdog, assembly, getattr(self._settings, key), key):
                 await transport.send(request, assembly.add)
@@ -104,30 +119,22 @@ class Route:
             if assembly.finish is None:
                 raise
 
-    def _most(self, prompt: Prompt) -> pb.Usage:
-        most = pb.Usage(
-            input_tokens=most_input(prompt, self.facts.context_tokens),
-            output_tokens=prompt.max_tokens or 0,
-            model_calls=1,
-            estimated=True,
-        )
-        if self.facts.tariff:
-            most.cost_usd = self.facts.tariff.most(most)
-        return most
+    def _most(self, prompt: Prompt, likely_tokens: int, meter: Meter) -> pb.Usage:
+        """What to reserve: a bound where a limit needs one, and else a plain estimate."""
+        usage = pb.Usage(input_tokens=likely_tokens, model_calls=1, estimated=True)
+        if not meter.capped:
+            return self.pricing.add_cost(usage, prompt.service_tier, None)
+        usage.input_tokens = most_input(prompt, self.pricing.context_tokens)
+        usage.output_tokens = prompt.max_tokens or 0
+        return self.pricing.add_most(usage, prompt.service_tier)
 
-    def _priced(self, usage: pb.Usage) -> pb.Usage:
-        if self.facts.tariff:
-            usage.cost_usd = self.facts.tariff.cost(usage)
-        return usage
+    def _used(self, request: Request, assembly: Assembly, *, declined: bool = False) -> pb.Usage:
+        usage = assembly.usage(declined=declined)
+        return self.pricing.add_cost(usage, request.prompt.service_tier, assembly.billing)
 
-    def _remember(self, request: Request) -> None:
-        if len(self._refused) >= _MOST_SCHEMAS_REMEMBERED:
-            self._refused.clear()
-        self._refused[hash(request.prompt.output_schema)] = frozenset(request.avoid)
-
-
-def _likely(input_tokens: int) -> pb.Usage:
-    return pb.Usage(input_tokens=input_tokens, model_calls=1, estimated=True)
+    def _remember(self, changes: dict[str, Any]) -> None:
+        if changes:
+            self.profile = dataclasses.replace(self.profile, **changes)
 
 
 def _interruption(error: BaseException) -> NodeError:

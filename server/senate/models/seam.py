@@ -1,26 +1,26 @@
 """The seam: a transport turns a request into chunks. Everything above it is written once."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import msgspec
 
 from senate.models.call import Prompt
-from senate.models.catalog import Facts
+from senate.models.profiles import Profile
 
 Json: TypeAlias = dict[str, Any]
-Finish: TypeAlias = Literal["stop", "length", "refused"]
-# Parts of a request that some servers refuse, and that a call can do without.
-Feature: TypeAlias = Literal["max_tokens", "stream_options", "native_schema"]
+# "tools" is a stop in order to call them. "malformed" is the model's mistake, which another try
+# may not repeat, and "failed" is the provider's.
+Finish: TypeAlias = Literal["stop", "tools", "length", "refused", "malformed", "failed", "unknown"]
 
 
 class Request(msgspec.Struct):
     name: str  # "provider/model"
     model: str
-    facts: Facts
+    profile: Profile
+    # Already adapted to the profile.
     prompt: Prompt
     stream: bool
-    avoid: Set[Feature]
 
 
 class Tokens(NamedTuple):
@@ -31,6 +31,15 @@ class Tokens(NamedTuple):
     cache_read: int = 0
     cache_write: int = 0
     reasoning: int = 0
+
+
+class Billing(NamedTuple):
+    """What a reply says of its own price, as far as the provider says anything."""
+
+    tier: str | None = None
+    # US dollars.
+    cost: float | None = None
+    model: str | None = None
 
 
 class CallPart(msgspec.Struct):
@@ -54,8 +63,15 @@ class Chunk(msgspec.Struct):
     extras: list[Json] = []
     # The total so far.
     tokens: Tokens | None = None
-    # Set only when the provider itself said that the reply is over.
+    billing: Billing | None = None
+    # Set only when the provider itself said that the reply is over, with its own words for why.
     finish: Finish | None = None
+    finish_reason: str = ""
+    # The whole answer, where some of the text was only the model's remarks on the way to it.
+    answer: str | None = None
+    # Characters that the model wrote, and that the reader holds, which a later chunk will give.
+    pending_chars: int = 0
+    held_chars: int = 0
 
 
 Emit: TypeAlias = Callable[[Chunk], None]

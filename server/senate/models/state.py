@@ -44,6 +44,24 @@ class Extras(msgspec.Struct, omit_defaults=True):
     provider_specific_fields: Signatures | None = None
 
 
+class ReasoningItem(msgspec.Struct, tag_field="type", tag="reasoning"):
+    id: str = ""
+    encrypted_content: str = ""
+    summary: list[str] = []
+    content: list[str] = []
+
+
+class MessageItem(msgspec.Struct, tag_field="type", tag="message"):
+    id: str = ""
+    phase: str = ""
+    # How much of the message's text is this item's.
+    chars: int = 0
+
+
+class CallItem(msgspec.Struct, tag_field="type", tag="function_call"):
+    id: str = ""
+
+
 class State(msgspec.Struct):
     # Only this "provider/model" gets it back.
     model: str = ""
@@ -54,6 +72,20 @@ class State(msgspec.Struct):
     think: str = ""
     # Where each thinking block stood among the message's blocks.
     places: list[int] = []
+    # The items of a reply from the Responses API, in their order.
+    items: list[ReasoningItem | MessageItem | CallItem] = []
+
+    def thought_signature(self, position: int) -> str:
+        """Gemini's signature of the tool call at this position, if it has one."""
+        extras = self.calls[position] if position < len(self.calls) else {}
+        fields = extras.get("provider_specific_fields")
+        signature = fields.get("thought_signature") if isinstance(fields, dict) else None
+        return signature if isinstance(signature, str) else ""
+
+
+def signed_call(signature: str | None) -> Json | None:
+    """A call's extra fields as litellm has them, so a conversation can change its transport."""
+    return {"provider_specific_fields": {"thought_signature": signature}} if signature else None
 
 
 _NOTHING = State()
@@ -72,8 +104,8 @@ def remember(model: str, pieces: Iterable[Json], calls: list[Json], think: str) 
         message["reasoning_details"] = _join_details(details)
     if isinstance(blocks := message.get("thinking_blocks"), list):
         message["thinking_blocks"] = _join_thinking(blocks)
-    places = message.pop("places", [])
-    state = {"model": model, "message": message, "calls": calls, "think": think, "places": places}
+    state = {name: message.pop(name, []) for name in ("places", "items")}
+    state = {"model": model, "message": message, "calls": calls, "think": think} | state
     return to_json({name: value for name, value in state.items() if value})
 
 

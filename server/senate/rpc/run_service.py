@@ -12,6 +12,7 @@ from senate.flow.planning import plan_run
 from senate.flow.run_fields import labels_fault
 from senate.flow.tree import kind_of
 from senate.flow.validation import resolve
+from senate.lazy import with_imports
 from senate.rpc.handlers import Send
 from senate.rpc.status import RunFailedError
 from senate.runs.admission import Admission
@@ -115,7 +116,8 @@ class RunServicer:
 
     async def plan_run(self, _: str, request: pb.PlanRunRequest) -> pb.PlanRunResponse:
         planners = {kind: pattern.plan for kind, pattern in PATTERNS.items()}
-        return plan_run(resolve(request.spec, self.known).root, request.spec, planners)
+        flow = await with_imports(lambda: resolve(request.spec, self.known))
+        return plan_run(flow.root, request.spec, planners)
 
     async def list_flows(self, _: str, __: pb.ListFlowsRequest) -> pb.ListFlowsResponse:
         return pb.ListFlowsResponse(

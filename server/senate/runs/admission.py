@@ -18,6 +18,7 @@ from senate.errors import (
 from senate.flow.check import Known
 from senate.flow.limits import replaced
 from senate.flow.validation import resolve
+from senate.lazy import with_imports
 from senate.runs.dispatcher import Dispatcher
 from senate.runs.executor import Executor
 from senate.store import batch_items, calls
@@ -60,8 +61,9 @@ class Admission:
         """
         terms = self._dispatcher.terms(bound=bound)
         try:
-            self._check_room()
-            run = self._new_run(tenant, spec, streamed=streamed, bound=bound)
+            run = await with_imports(
+                lambda: self._new_run(tenant, spec, streamed=streamed, bound=bound)
+            )
         except (InvalidRequestError, OverloadedError):
             # A run that was accepted stays within reach, whatever has changed since.
             repeated = request_id and await self._table.find_repeated(tenant, request_id, spec)
@@ -135,6 +137,7 @@ class Admission:
         self._tasks.start_soon(cancel)
 
     def _new_run(self, tenant: str, spec: pb.RunSpec, *, streamed: bool, bound: bool) -> StoredRun:
+        self._check_room()
         flow = resolve(spec, self._known)
         if flow.can_wait and bound and not streamed:
             problem = (
@@ -159,7 +162,7 @@ class Admission:
         spec.node.CopyFrom(run.flow)
         spec.limits.CopyFrom(replaced(spec.limits, request.limits))
         try:
-            resolve(spec, self._known)
+            await with_imports(lambda: resolve(spec, self._known))
         except InvalidRequestError as error:
             faults = (Fault(at.replace("spec.limits", "limits"), why) for at, why in error.faults)
             raise InvalidRequestError(*faults) from None

@@ -12,6 +12,7 @@ from senate.flow.planning import Plan
 from senate.tools.tool import BUILT_IN
 
 MAX_FALLBACKS = 8
+SERVICE_TIERS = ("default", "flex", "priority")
 
 
 async def run(spec: pb.Agent, text: str, scope: Scope) -> pb.Output:
@@ -32,6 +33,9 @@ def check(spec: pb.Agent, check: Check) -> None:
     check.count(spec, "max_turns")
     if not 0 <= spec.temperature <= 2:
         check.fault("temperature", "must be from 0 to 2")
+    if spec.service_tier and spec.service_tier not in SERVICE_TIERS:
+        hint = check.suggest(spec.service_tier, SERVICE_TIERS)
+        check.fault("service_tier", f"{quote(spec.service_tier)} is not a tier; {hint}")
     check.schema("output_schema", spec.output_schema)
     if spec.tools or spec.mcp_servers or spec.require_approval:
         _check_tools(spec, check)
@@ -63,6 +67,9 @@ def _check_models(spec: pb.Agent, check: Check) -> None:
             )
         if problem is not None:
             check.fault(f"fallback_models[{at - 1}]" if at else "model", problem)
+        elif spec.extra_json and (problem := known.extra_json_fault(model, spec.extra_json)):
+            check.fault("extra_json", problem)
+            return
 
 
 def _check_tools(spec: pb.Agent, check: Check) -> None:

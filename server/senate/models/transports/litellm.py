@@ -1,9 +1,6 @@
 """Every other provider, through litellm. Its import takes seconds, and is done in a thread."""
 
-# ruff: noqa: E402
-import logging
-import os
-import warnings
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,42 +9,21 @@ import anyio
 import msgspec
 
 from senate import v1 as pb
+from senate.models.extra_parameters import TYPES
 from senate.models.failures import (
     BrokenReplyError,
     ProviderError,
     http_failure,
     reported_failure,
 )
+from senate.models.litellm_setup import litellm
 from senate.models.providers import Endpoint
-from senate.models.seam import Chunk, Emit, Json, Request, Transport
+from senate.models.seam import Billing, Chunk, Emit, Json, Request, Transport
 from senate.models.wire import cache_marks
 from senate.models.wire.chat_reply import Completion, read_completions
 from senate.models.wire.chat_request import chat_body
-
-_UNLIMITED = str(1 << 30)
-
-# litellm reads these as it is imported.
-os.environ.update(
-    LITELLM_LOCAL_MODEL_COST_MAP="True",
-    LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True",
-    LITELLM_MODE="PRODUCTION",  # No .env file is loaded.
-    REPEATED_STREAMING_CHUNK_LIMIT=_UNLIMITED,  # A reply may rightly repeat itself.
-)
-warnings.filterwarnings("ignore", ".*using the `ReadOnly` qualifier")
-# Its log goes to stdout, and quotes providers' errors with whatever keys are in them.
-for _logger in ("LiteLLM", "LiteLLM Router", "LiteLLM Proxy"):
-    logging.getLogger(_logger).disabled = True
-
-import litellm
-
 from senate.models.wire.litellm_http import NO_TIMEOUT, LiteLlmHttp, network_failure
-
-litellm.suppress_debug_info = True
-litellm.turn_off_message_logging = True
-litellm.disable_streaming_logging = True
-# It would pass its own count off as the provider's, and may download a tokenizer to make it.
-litellm.disable_token_counter = True
-litellm.disable_hf_tokenizer_download = True
+from senate.models.wire.messages_request import thinking_parameters
 
 
 class LiteLlmTransport:
@@ -95,9 +71,19 @@ class LiteLlmTransport:
         await self._http.close()
 
     def _arguments(self, request: Request) -> Json:
-        endpoint, prompt = self._endpoint, request.prompt
-        is_openai = endpoint.family in ("openai", "azure")
-        arguments: Json = chat_body(request, is_openai=is_openai) | {
+        endpoint = self._endpoint
+        is_claude = self._family == "anthropic" or bool(
+            endpoint.family and "claude" in request.model
+        )
+        is_gemini = self._family in ("gemini", "vertex_ai")
+        body = chat_body(request, "anthropic" if is_claude else "gemini" if is_gemini else "openai")
+        # The schemas are shared between calls, and litellm changes what it is given.
+        for name in body.keys() & {"tools", "response_format"}:
+            body[name] = copy.deepcopy(body[name])
+        # The operator's own parameters must not be taken for litellm's options.
+        if own := (request.profile.extra_parameters - TYPES.keys()) & body.keys():
+            body["extra_body"] = {name: body.pop(name) for name in own}
+        arguments: Json = body | {
             "model": f"{self._family}/{request.model}",
             "api_base": endpoint.base_url,
             "api_key": self._key,
@@ -107,17 +93,14 @@ class LiteLlmTransport:
             "num_retries": 0,
             "no-log": True,
         }
-        if prompt.max_tokens is not None:
-            is_refused = "max_tokens" in request.avoid
-            field = endpoint.settings.max_tokens_field or "max_tokens"
-            arguments["max_completion_tokens" if is_refused else field] = prompt.max_tokens
-        if request.stream:
-            arguments["stream"] = True
-            if "stream_options" not in request.avoid:
-                arguments["stream_options"] = {"include_usage": True}
-        if prompt.reasoning_effort and endpoint.family is None:
-            arguments["allowed_openai_params"] = ["reasoning_effort"]
-        if self._family == "anthropic" or (endpoint.family and "claude" in request.model):
+        if endpoint.family is None:
+            arguments["allowed_openai_params"] = list(
+                body.keys() & {"reasoning_effort", "service_tier"}
+            )
+        if is_claude:
+            # litellm would choose a budget that does not fit max_tokens, or one for a newer model.
+            arguments.pop("reasoning_effort", None)
+            arguments |= thinking_parameters(request)
             _mark_for_cache(request, arguments["messages"])
         return arguments
 
@@ -140,6 +123,9 @@ def _emit(response: Any, emit: Emit, *, is_over: bool) -> None:
             include={"choices", "usage"}, exclude_none=True, warnings=False
         )
         read_completions([msgspec.convert(fields, Completion, strict=False)], chunk)
+        if chunk.billing:
+            tier = getattr(response, "service_tier", None)
+            chunk.billing = Billing(tier if isinstance(tier, str) else None, chunk.billing.cost)
         for choice in fields["choices"][:1]:
             _keep_signatures(choice.get("delta") or choice.get("message") or {}, chunk)
     except msgspec.ValidationError as error:

@@ -6,18 +6,11 @@ from typing import Any
 import msgspec
 
 from senate.models.failures import reported_failure
-from senate.models.seam import CallPart, Chunk, Finish, Json, Tokens
-from senate.models.text import to_json
-from senate.models.wire.decoding import Decoder, unreadable
+from senate.models.seam import Billing, CallPart, Chunk, Json
+from senate.models.wire.decoding import Decoder, as_text, unreadable
+from senate.models.wire.finishes import end_reply, finish_for
+from senate.models.wire.usage import Usage
 
-_FINISHES: dict[str, Finish] = {
-    "length": "length",
-    "max_tokens": "length",
-    "model_length": "length",
-    "content_filter": "refused",
-    "refusal": "refused",
-}
-_FAILED_FINISHES = {"error", "abort", "network_error", "insufficient_system_resource"}
 _CALL_FIELDS = {"index", "id", "type", "function"}
 
 
@@ -44,35 +37,35 @@ class _Choice(msgspec.Struct, gc=False):
     delta: _Delta | None = None
     message: _Delta | None = None
     finish_reason: str | None = None
+    # OpenRouter passes on its upstream's reason, which may be worse than its own.
+    native_finish_reason: Any = None
     error: Any = None
 
 
-class _Details(msgspec.Struct, gc=False):
-    cached_tokens: int | None = None
-    cache_write_tokens: int | None = None
-    cache_creation_tokens: int | None = None
-    reasoning_tokens: int | None = None
-
-
-class _Usage(msgspec.Struct, gc=False):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-    total_tokens: int | None = None
-    prompt_tokens_details: _Details | None = None
-    completion_tokens_details: _Details | None = None
+class _Groq(msgspec.Struct, gc=False):
+    usage: Usage | None = None
 
 
 class Completion(msgspec.Struct, gc=False):
     """A whole reply, or one event of a stream."""
 
     choices: list[_Choice] | None = None
-    usage: _Usage | None = None
+    usage: Usage | None = None
+    x_groq: _Groq | None = None
     error: Any = None
     # Some servers send an error's fields with nothing around them.
     message: Any = None
 
 
+class _Served(msgspec.Struct, gc=False):
+    """Every event of a stream repeats these, so they are read only beside the usage."""
+
+    service_tier: Any = None
+    model: Any = None
+
+
 _DECODER = Decoder(Completion)
+_decode_served = Decoder(_Served).decode
 _DONE = b"[DONE]"
 
 
@@ -87,6 +80,8 @@ class ChatReader:
         if self.done:
             events = events[: events.index(_DONE)]
         read_completions(_DECODER.decode_all(events), chunk)
+        if chunk.billing:
+            _read_served(events[-1], chunk.billing, chunk)
         if self.done:
             chunk.finish = chunk.finish or "stop"
 
@@ -95,13 +90,16 @@ class ChatReader:
         read_completions([completion], chunk)
         if not completion.choices:
             raise unreadable(body)
+        if chunk.billing:
+            _read_served(body, chunk.billing, chunk)
         chunk.finish = chunk.finish or "stop"
 
 
 def read_completions(completions: Iterable[Completion], chunk: Chunk) -> None:
     for completion in completions:
-        if completion.usage:
-            chunk.tokens = _tokens(completion.usage) or chunk.tokens
+        usage = completion.usage or (completion.x_groq and completion.x_groq.usage)
+        if usage and (tokens := usage.tokens()):
+            chunk.tokens, chunk.billing = tokens, Billing(cost=usage.dollars())
         if completion.error:
             raise reported_failure(completion.error)
         if completion.choices:
@@ -121,23 +119,28 @@ def read_completions(completions: Iterable[Completion], chunk: Chunk) -> None:
             raise reported_failure(completion.message)
 
 
+def _read_served(data: bytes, billing: Billing, chunk: Chunk) -> None:
+    served = _decode_served(data)
+    chunk.billing = Billing(as_text(served.service_tier), billing.cost, as_text(served.model))
+
+
 def _read_ending(choice: _Choice, chunk: Chunk) -> None:
-    reason = (choice.finish_reason or "").lower()
-    if choice.error or reason in _FAILED_FINISHES:
-        raise reported_failure(choice.error or f"the provider gave up on the reply ({reason})")
-    if chunk.finish in (None, "stop"):
-        chunk.finish = _FINISHES.get(reason, "stop")
+    if choice.error:
+        raise reported_failure(choice.error)
+    native = as_text(choice.native_finish_reason)
+    is_worse = finish_for(native) in ("malformed", "refused", "length")
+    end_reply(chunk, native if is_worse else choice.finish_reason or "")
 
 
 def _read_parts(parts: list[Json], chunk: Chunk) -> None:
     """Mistral's reasoning models send content as typed parts."""
     for part in parts:
         if isinstance(thinking := part.get("thinking"), list):
-            inner = (_text(each.get("text")) for each in thinking if isinstance(each, dict))
+            inner = (as_text(each.get("text")) for each in thinking if isinstance(each, dict))
             chunk.reasoning += "".join(inner)
         else:
-            chunk.reasoning += _text(thinking)
-            chunk.text += _text(part.get("text"))
+            chunk.reasoning += as_text(thinking)
+            chunk.text += as_text(part.get("text"))
 
 
 def _read_rest(delta: _Delta, chunk: Chunk, *, is_whole: bool) -> None:
@@ -152,27 +155,9 @@ def _read_rest(delta: _Delta, chunk: Chunk, *, is_whole: bool) -> None:
         chunk.calls.append(
             CallPart(
                 index if isinstance(index, int) else None,
-                _text(call.get("id")),
-                _text(function.get("name")),
-                _text(function.get("arguments")),
+                as_text(call.get("id")),
+                as_text(function.get("name")),
+                as_text(function.get("arguments")),
                 {k: v for k, v in call.items() if k not in _CALL_FIELDS and v is not None},
             )
         )
-
-
-def _text(value: Any) -> str:
-    """Some servers send arguments as an object, or an id as a number."""
-    return value if isinstance(value, str) else "" if value is None else to_json(value)
-
-
-def _tokens(usage: _Usage) -> Tokens | None:
-    input_, output = usage.prompt_tokens or 0, usage.completion_tokens or 0
-    if not (input_ or output):
-        return None
-    cache = usage.prompt_tokens_details or _Details()
-    reasoning = (usage.completion_tokens_details or _Details()).reasoning_tokens or 0
-    if usage.total_tokens == input_ + output + reasoning:
-        # xAI leaves reasoning out of completion_tokens, and bills it all the same.
-        output += reasoning
-    written = cache.cache_write_tokens or cache.cache_creation_tokens or 0
-    return Tokens(input_, output, cache.cached_tokens or 0, written, reasoning)

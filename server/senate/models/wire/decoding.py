@@ -1,12 +1,12 @@
 """Typed JSON decoding that is fast for what is well formed and forgiving of the rest."""
 
 from collections.abc import Iterable, Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from senate.models.failures import MAX_QUOTED_CHARS, BrokenReplyError
-from senate.models.text import parse_json
+from senate.models.text import parse_json, to_json
 
 T = TypeVar("T")
 
@@ -32,6 +32,11 @@ class Decoder(Generic[T]):
             return msgspec.convert(parse_json(data), self._shape, strict=False)
         except (ValueError, RecursionError):
             raise unreadable(data) from None
+
+
+def as_text(value: Any) -> str:
+    """Some servers send arguments as an object, or an id as a number."""
+    return value if isinstance(value, str) else "" if value is None else to_json(value)
 
 
 def unreadable(data: bytes) -> BrokenReplyError:

@@ -5,15 +5,14 @@ from typing import Any
 import msgspec
 
 from senate.models.failures import reported_failure
-from senate.models.seam import CallPart, Chunk, Finish, Tokens
+from senate.models.seam import CallPart, Chunk, Tokens
 from senate.models.text import to_json
 from senate.models.wire.decoding import Decoder, unreadable
+from senate.models.wire.finishes import end_reply
 
-_FINISHES: dict[str, Finish] = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "refused",
-}
+
+class _StopDetails(msgspec.Struct, gc=False):
+    explanation: str | None = None
 
 
 class _Block(msgspec.Struct, gc=False):
@@ -28,6 +27,7 @@ class _Block(msgspec.Struct, gc=False):
     input: Any = None
     partial_json: str | None = None
     stop_reason: str | None = None
+    stop_details: _StopDetails | None = None
 
 
 class _OutputDetails(msgspec.Struct, gc=False):
@@ -45,6 +45,7 @@ class _Usage(msgspec.Struct, gc=False):
 class _Message(msgspec.Struct, gc=False):
     content: list[_Block] | None = None
     stop_reason: str | None = None
+    stop_details: _StopDetails | None = None
     usage: _Usage | None = None
     error: Any = None
 
@@ -97,7 +98,7 @@ class MessagesReader:
         else:
             self._count(event.usage, chunk)
             if delta and delta.stop_reason:
-                chunk.finish = _FINISHES.get(delta.stop_reason, "stop")
+                _end(delta, chunk)
 
     def read_whole(self, body: bytes, chunk: Chunk) -> None:
         message = _decode_message(body)
@@ -109,7 +110,7 @@ class MessagesReader:
             self._open(index, block, chunk)
             self._close(index, chunk)
         self._count(message.usage, chunk)
-        chunk.finish = _FINISHES.get(message.stop_reason or "", "stop")
+        _end(message, chunk)
 
     def _open(self, index: int, block: _Block, chunk: Chunk) -> None:
         self._block, self._thinking = block, []
@@ -153,3 +154,8 @@ class MessagesReader:
         # Anthropic's input_tokens leaves out what was cached.
         input_ = (usage.input_tokens or 0) + read + written
         chunk.tokens = Tokens(input_, usage.output_tokens or 0, read, written, thinking or 0)
+
+
+def _end(ending: _Block | _Message, chunk: Chunk) -> None:
+    details = ending.stop_details
+    end_reply(chunk, ending.stop_reason or "end_turn", details.explanation if details else None)

@@ -1,79 +1,52 @@
 """A request in the shape of Anthropic's Messages API."""
 
-import base64
-import json
 import re
 
 import msgspec
 
 from senate import v1 as pb
+from senate.models.adaptation import is_pdf, sampling_parameters, thinking_budget
 from senate.models.seam import Json, Request
 from senate.models.state import recall
-from senate.models.wire import cache_marks, schemas
+from senate.models.wire import cache_marks
+from senate.models.wire.parts import NOTHING_SAID, arguments_of, encoded
+from senate.models.wire.schemas import system_and_schema
+from senate.models.wire.tool_schemas import parameters_for
 
-# The API requires max_tokens. This is for a model whose own limit is not known.
-_DEFAULT_MAX_TOKENS = 8192
-# For models from before adaptive thinking, which take a budget in place of an effort.
-_LEAST_BUDGET = 1024
-_BUDGETS = {
-    "minimal": _LEAST_BUDGET,
-    "low": _LEAST_BUDGET,
-    "medium": 4096,
-    "high": 16384,
-    "xhigh": 24576,
-    "max": 32000,
-}
-# The API refuses a message with nothing in it.
-_NOTHING_SAID = "(empty)"
 _NOT_IN_ID = re.compile("[^a-zA-Z0-9_-]")
 
 
 def messages_body(request: Request, *, cache_system: bool) -> Json:
-    prompt, facts = request.prompt, request.facts
-    max_tokens = prompt.max_tokens or facts.max_output_tokens or _DEFAULT_MAX_TOKENS
-    body: Json = {"model": request.model, "max_tokens": max_tokens, "messages": _messages(request)}
-    body |= _thinking(request, max_tokens)
-    system = prompt.system
-    if prompt.output_schema:
-        system = _aim_at_schema(request, body)
+    prompt = request.prompt
+    system, schema = system_and_schema(request)
+    body = sampling_parameters(prompt) | thinking_parameters(request)
+    body.update(model=request.model, max_tokens=prompt.max_tokens, messages=_messages(request))
+    if stop := body.pop("stop", None):
+        body["stop_sequences"] = [stop] if isinstance(stop, str) else stop
+    if schema:
+        format_ = {"type": "json_schema", "schema": schema.schema}
+        body.setdefault("output_config", {})["format"] = format_
     if system.strip():
         block = {"type": "text", "text": system}
         body["system"] = [block | cache_marks.MARK] if cache_system else system
     if prompt.tools:
         body["tools"] = [_tool(tool) for tool in prompt.tools]
-    # A model that is thinking takes no temperature.
-    is_thinking = body.get("thinking", {}).get("type") in ("adaptive", "enabled")
-    if prompt.temperature is not None and facts.takes_temperature and not is_thinking:
-        body["temperature"] = prompt.temperature
     if request.stream:
         body["stream"] = True
     return body
 
 
-def _thinking(request: Request, max_tokens: int) -> Json:
-    effort, facts = request.prompt.reasoning_effort, request.facts
+def thinking_parameters(request: Request) -> Json:
+    effort, profile = request.prompt.reasoning_effort, request.profile
     # Without a summary, a long think would look like a stalled stream.
     adaptive = {"thinking": {"type": "adaptive", "display": "summarized"}}
     if not effort:
-        return adaptive if facts.thinks_unasked else {}
+        return adaptive if profile.reasons_by_default else {}
     if effort == "none":
-        return {"thinking": {"type": "disabled"}}
-    if facts.adaptive_thinking or effort not in _BUDGETS:
-        return adaptive | {"output_config": {"effort": "low" if effort == "minimal" else effort}}
-    # Thinking comes out of max_tokens, so half is left for the answer.
-    budget = max(min(_BUDGETS[effort], max_tokens // 2), _LEAST_BUDGET)
-    return {"thinking": {"type": "enabled", "budget_tokens": budget}}
-
-
-def _aim_at_schema(request: Request, body: Json) -> str:
-    """Has the API enforce what it can. Returns the system prompt, which states any remainder."""
-    schema = json.loads(request.prompt.output_schema)
-    is_native = request.facts.native_schema and "native_schema" not in request.avoid
-    if is_native and (narrow := schemas.narrowed(schema)):
-        body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": narrow}
-        if narrow == schema:
-            return request.prompt.system
-    return schemas.system_with_schema(request.prompt)
+        return {"thinking": {"type": profile.thinking_off}}
+    if budget := thinking_budget(request.prompt, profile):
+        return {"thinking": {"type": "enabled", "budget_tokens": budget}}
+    return adaptive | {"output_config": {"effort": effort}}
 
 
 def _messages(request: Request) -> list[Json]:
@@ -89,7 +62,7 @@ def _messages(request: Request) -> list[Json]:
             role, blocks = "user", blocks + cache_marks.input_blocks(request)
         else:
             role, blocks = "user", _text_blocks(message.text)
-        blocks = blocks or _text_blocks(_NOTHING_SAID)
+        blocks = blocks or _text_blocks(NOTHING_SAID)
         # The results of one turn's tools must share a message.
         if messages and messages[-1]["role"] == role:
             messages[-1]["content"] += blocks
@@ -111,7 +84,7 @@ def _assistant_blocks(message: pb.Message, model: str) -> list[Json]:
             "type": "tool_use",
             "id": _NOT_IN_ID.sub("_", call.id),
             "name": call.name,
-            "input": msgspec.Raw(schemas.arguments_of(call)),
+            "input": msgspec.Raw(arguments_of(call)),
         }
         for call in message.tool_calls
     ]
@@ -126,19 +99,16 @@ def _tool_result(message: pb.Message) -> Json:
     return {
         "type": "tool_result",
         "tool_use_id": _NOT_IN_ID.sub("_", message.tool_call_id),
-        "content": message.text or (_NOTHING_SAID if message.is_error else ""),
+        "content": message.text or (NOTHING_SAID if message.is_error else ""),
         "is_error": message.is_error,
     }
 
 
 def _tool(tool: pb.Tool) -> Json:
-    schema = schemas.parameters_of(tool)
+    schema = parameters_for(tool.parameters_schema, "anthropic")
     return {"name": tool.name, "description": tool.description, "input_schema": schema}
 
 
 def _attachment(attachment: pb.Attachment) -> Json:
-    data = base64.b64encode(attachment.data).decode()
-    return {
-        "type": "image" if attachment.media_type.startswith("image/") else "document",
-        "source": {"type": "base64", "media_type": attachment.media_type, "data": data},
-    }
+    source = {"type": "base64", "media_type": attachment.media_type, "data": encoded(attachment)}
+    return {"type": "document" if is_pdf(attachment) else "image", "source": source}
