@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import msgspec
+
 from senate.flow.reading import prose
 from senate.flow.schemas import parse_json
 
@@ -50,15 +52,15 @@ def json_in(text: str) -> str | None:
         return answer
     try:
         found = list(_candidates(answer))
-        values = [parse_json(each) for each in {candidate.text for candidate in found}]
+        # They are compared as text, since to Python 1 equals true.
+        texts = {candidate.text for candidate in found}
+        values = {msgspec.json.encode(parse_json(each), order="sorted") for each in texts}
     except (ValueError, RecursionError):
         return None  # A broken value may be the answer, so no part or neighbour of it is.
     chosen = next((candidate for candidate in found if candidate.is_set_apart), None)
     if chosen is None or _DECLINED.search(answer, max(0, chosen.start - _NEAR), chosen.start):
         return None
-    # As text, since to Python 1 equals true.
-    spellings = {json.dumps(value, sort_keys=True) for value in values} if values[1:] else ()
-    return chosen.text if len(spellings) <= 1 else None
+    return chosen.text if len(values) == 1 else None
 
 
 def labelled_values(text: str) -> list[tuple[str, str]]:
@@ -68,7 +70,10 @@ def labelled_values(text: str) -> list[tuple[str, str]]:
         return []
     if len(text) > prose.EDGE_CHARS or not (found := json_in(text) or "").startswith("{"):
         return []
-    values, pending = [], [("", _DECODER.decode(found))]
+    try:
+        values, pending = [], [("", _DECODER.decode(found))]
+    except RecursionError:
+        return []
     while pending:
         label, value = pending.pop()
         if isinstance(value, dict):

@@ -1,11 +1,15 @@
 """Reads the number that a reply concludes with."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
 from senate.flow.reading import prose
 from senate.flow.reading.json_values import labelled_values
 from senate.flow.reading.numerals import NUMERAL, spelling
+
+# A sentence with this many numbers is a list, and is about none of them.
+MAX_NUMERALS = 50
 
 _WORDS = (  # noqa: SIM905
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
@@ -100,7 +104,7 @@ def number_in(sentence: str, *, stated: bool = False, working: str = "") -> str:
     """The number that a folded sentence is about. `working` is the text just before it."""
     claim = _REASON.split(sentence, maxsplit=1)[0]
     sentence = claim if _numerals(claim) else sentence
-    if not (numerals := _numerals(sentence)):
+    if not 0 < len(numerals := _numerals(sentence)) < MAX_NUMERALS:
         return ""
     chosen = numerals[0] if len(numerals) == 1 else _main_numeral(numerals, stated, working)
     if _UNFINISHED.match(sentence, chosen.end()) or sentence.endswith(
@@ -119,7 +123,7 @@ def number_in(sentence: str, *, stated: bool = False, working: str = "") -> str:
 def _numerals(sentence: str) -> list[re.Match[str]]:
     return [
         numeral
-        for numeral in NUMERAL.finditer(sentence)
+        for numeral in itertools.islice(NUMERAL.finditer(sentence), 2 * MAX_NUMERALS)
         if not _follows(_DENIED, numeral) and not _NOT_A_VALUE.match(sentence, numeral.end())
     ]
 

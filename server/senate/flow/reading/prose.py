@@ -116,7 +116,8 @@ def _abridged(text: str) -> str:
     """An answer stands near an end of a reply, or else on a short line of its own."""
     if len(text) <= 3 * EDGE_CHARS:
         return text
-    # An ellipsis at each cut keeps half a word from being read as a whole one.
+    # A sentence that is cut may have lost a "not". These additions make it a question or a
+    # supposition, so that it does not count.
     head, tail = f"{text[:EDGE_CHARS]}x…?", f"…if x{text[-EDGE_CHARS:]}"
     middle = dict.fromkeys(text[EDGE_CHARS:-EDGE_CHARS].splitlines()[1:-1])
     short = [line for line in middle if len(line) <= SHORT_LINE_CHARS]
