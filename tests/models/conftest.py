@@ -20,12 +20,21 @@ def server(model):
     return model
 
 
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("authority"))
+
+
+@pytest.fixture(scope="session")
+def certificate(authority):
+    return authority.issue("provider")
+
+
 @pytest.fixture
-def tls(tmp_path, monkeypatch):
-    """A server's TLS context, whose certificate every transport trusts."""
-    authority = Authority(tmp_path)
+def tls(authority, certificate, monkeypatch):
+    """A server's TLS context, with `certificate`, which every transport then trusts."""
     serving = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    serving.load_cert_chain(*authority.issue("provider"))
+    serving.load_cert_chain(*certificate)
     monkeypatch.setenv("SSL_CERT_FILE", str(authority.certificate))
     return serving
 

@@ -218,7 +218,7 @@ from senate.config import Config
 from senate.lazy import with_imports
 from senate.models.gateway import Models
 def heavy():
-    print(sorted({"litellm", "pyqwest", "mistralrs", "genai_prices"} & sys.modules.keys()))
+    print(sorted({"litellm", "pycurl", "mistralrs", "genai_prices"} & sys.modules.keys()))
 models = Models(Config(), {"GEMINI_API_KEY": "k"})
 assert models.fault("gemini/gemini-3.5-flash") is None
 heavy()

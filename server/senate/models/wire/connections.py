@@ -1,49 +1,123 @@
-"""The pool of connections to a provider, and what its errors mean.
+"""The pool of connections to a provider.
 
-pyqwest does TLS and HTTP outside Python. It speaks HTTP/2 where the server offers it, and opens
-another connection when a server's cap on streams is reached. It sends a request again only when
-it knows that the server did not take it.
+libcurl does TLS, proxies and HTTP outside Python. It speaks HTTP/2 where the server offers it, and
+opens another connection when one has as many streams as the server allows.
 """
 
-import re
+import ssl
+from collections.abc import Iterable
+from typing import Any
 
-from pyqwest import (
-    HTTPTransport,
-    Proxy,
-    ReadError,
-    RemoteProtocolError,
-    StreamError,
-    StreamErrorCode,
-    WriteError,
-)
+import pycurl
 
-from senate.models.failures import BrokenReplyError, ProviderError, unreachable
+from senate.models.wire.sockets import Sockets
+from senate.models.wire.transfer import Receiver, StreamLimit, Transfer
 
-NETWORK_ERRORS = (ConnectionError, TimeoutError, ReadError, WriteError, RemoteProtocolError)
-
-# pyqwest takes a proxy from the environment unless it is given one, so this one applies to nothing.
-_NO_PROXY = Proxy("http://unused.invalid", no_proxy="*,0.0.0.0/0,::/0")
-# A URL's query may hold a key.
-_QUOTED_URL = re.compile(r" for url \(\S*\)")
+_CONNECT_SECONDS = 30
+# A server may close an idle connection just as a request sets out on it, so we give it up first.
+# Model servers such as vLLM keep one for 5 s, and the load balancers that end TLS for 60 s or more.
+_IDLE_SECONDS, _TLS_IDLE_SECONDS = 3, 50
 
 
-def open_pool(proxy: str | None, *, reuse: bool = True, trust_env: bool = False) -> HTTPTransport:
-    """A pool with no cap on connections, no total timeout and no cookies."""
-    return HTTPTransport(
-        tls_include_system_certs=True,
-        proxy=None if trust_env else proxy or _NO_PROXY,
-        pool_max_idle_per_host=1 << 30 if reuse else 0,
-        use_system_dns=True,
-        # A redirect would take the key, and the prompt, to an address that nobody chose.
-        follow_redirects=False,
-        enable_otel=False,
-    )
+class Pool:
+    """Has no cap on connections, no total timeout and no cookies, and follows no redirect.
+
+    `proxy` is a URL, or empty for none. With None, libcurl finds one in the environment.
+    """
+
+    def __init__(self, proxy: str | None) -> None:
+        self.reuses_connections = True
+        self._proxy = proxy
+        self._options = _options(proxy)
+        self._multi = pycurl.CurlMulti()
+        self._multi.setopt(pycurl.M_MAXCONNECTS, 1 << 30)
+        self._sockets = Sockets(self._multi, self._end_finished)
+        self._transfers: dict[pycurl.Curl, Transfer] = {}
+        self._spare_handles: list[pycurl.Curl] = []
+        self._limit = StreamLimit()
+
+    def close(self) -> None:
+        for transfer in list(self._transfers.values()):
+            self._end(transfer, "the client was closed")
+        self._sockets.close()
+        self._multi.close()
+
+    async def send(
+        self, method: str, url: str, headers: Iterable[str], body: bytes, receiver: Receiver
+    ) -> None:
+        """Returns when the reply ends or the receiver has had enough. `headers` are lines.
+
+        If the connection breaks, the receiver gets all that came first, and then `ProviderError`
+        is raised. Cancelling resets the stream or closes the connection, so the provider stops.
+        """
+        handle = self._handle(method, url, headers, body)
+        transfer = self._transfers[handle] = Transfer(handle, receiver, self._sockets, self._limit)
+        try:
+            self._multi.add_handle(handle)
+            # libcurl picks the connection now, while the limit is still right.
+            self._multi.setopt(pycurl.M_MAX_CONCURRENT_STREAMS, self._limit.now)
+            self._sockets.run()
+            await transfer.ended
+        finally:
+            if self._transfers.get(handle) is transfer:
+                self._remove(transfer)
+                self._sockets.run()
+
+    def _handle(self, method: str, url: str, headers: Iterable[str], body: bytes) -> pycurl.Curl:
+        if self._spare_handles:
+            handle = self._spare_handles.pop()
+        else:
+            handle = pycurl.Curl()
+            for option, value in self._options.items():
+                handle.setopt(option, value)
+        has_tls = url.startswith("https:")
+        handle.setopt(pycurl.URL, url)
+        # libcurl would otherwise ask leave to send a large body, which costs a round trip.
+        handle.setopt(pycurl.HTTPHEADER, [*headers, "Expect:"])
+        handle.setopt(pycurl.POSTFIELDS, body)
+        handle.setopt(pycurl.CUSTOMREQUEST, method)
+        handle.setopt(pycurl.MAXAGE_CONN, _TLS_IDLE_SECONDS if has_tls else _IDLE_SECONDS)
+        handle.setopt(pycurl.FRESH_CONNECT, not self.reuses_connections)
+        handle.setopt(pycurl.FORBID_REUSE, not self.reuses_connections)
+        return handle
+
+    def _remove(self, transfer: Transfer) -> None:
+        del self._transfers[transfer.handle]
+        transfer.release()
+        self._multi.remove_handle(transfer.handle)
+        transfer.clear_handle()
+        self._spare_handles.append(transfer.handle)
+
+    def _end_finished(self) -> None:
+        _, whole, failed = self._multi.info_read()
+        for handle in whole:
+            self._end(self._transfers[handle], None)
+        for handle, code, message in failed:
+            # The server may have lowered its cap.
+            self._limit.most_seen = 1
+            # The proxy's URL may hold a password. libcurl quotes no other URL.
+            cause = message.replace(self._proxy, "...") if self._proxy else message
+            self._end(self._transfers[handle], cause or f"libcurl's error {code}")
+
+    def _end(self, transfer: Transfer, cause: str | None) -> None:
+        self._remove(transfer)
+        transfer.end(cause)
 
 
-def connection_failure(error: BaseException) -> ProviderError:
-    """Tells a request that the provider never took from one that it may bill."""
-    cause = _QUOTED_URL.sub("", str(error))
-    is_refused = isinstance(error, StreamError) and error.code == StreamErrorCode.REFUSED_STREAM
-    if is_refused or isinstance(error, ConnectionError):
-        return unreachable(cause)
-    return BrokenReplyError(f"the connection broke: {cause}")
+def _options(proxy: str | None) -> dict[int, Any]:
+    options: dict[int, Any] = {
+        pycurl.ACCEPT_ENCODING: "gzip, deflate",
+        pycurl.CONNECTTIMEOUT: _CONNECT_SECONDS,
+        pycurl.NOSIGNAL: True,
+        pycurl.PROTOCOLS: pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS,
+        pycurl.USERAGENT: "senate",
+    }
+    if proxy is not None:
+        options |= {pycurl.PROXY: proxy, pycurl.NOPROXY: ""}
+    # The same authorities as Python trusts, which SSL_CERT_FILE and SSL_CERT_DIR choose.
+    trusted = ssl.get_default_verify_paths()
+    if trusted.cafile:
+        options |= {pycurl.CAINFO: trusted.cafile, pycurl.PROXY_CAINFO: trusted.cafile}
+    if trusted.capath:
+        options |= {pycurl.CAPATH: trusted.capath, pycurl.PROXY_CAPATH: trusted.capath}
+    return options
