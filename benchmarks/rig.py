@@ -99,7 +99,7 @@ async def child(*command: str | Path, environ: Environ = OFFLINE) -> AsyncIterat
 
 
 def peer(module: str, environ: Environ = OFFLINE) -> AbstractAsyncContextManager[Child]:
-    # The bare loop is to have the same aiohttp as Senate.
+    # The bare loop needs only aiohttp, which is among the development dependencies.
     python = Path(sys.executable) if module == "bare" else PEERS_PYTHON
     if not python.exists():
         sys.exit("The peers are not installed. `make bench` installs them.")

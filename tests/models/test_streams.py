@@ -2,11 +2,21 @@ import asyncio
 import random
 import zlib
 
+import anyio
 import pytest
 
 from senate import v1 as pb
-from tests.models.harness import DONE, RecordingMeter, delta, direct_ways, tokens, until
-from tests.support.model import Raw, Reply, sse
+from senate.models.wire import http, sockets
+from tests.models.harness import (
+    DONE,
+    RecordingMeter,
+    delta,
+    direct_ways,
+    openai_ways,
+    tokens,
+    until,
+)
+from tests.support.model import Raw, Reply, forever, sse
 
 pytestmark = pytest.mark.anyio
 
@@ -98,3 +108,45 @@ async def test_any_sizes_and_silences_give_each_reply_its_own_text(server, conne
     caller = await connect(max_retries=0)
     for first in (0, 20):
         await asyncio.gather(*map(ask, range(first, first + 20)))
+
+
+async def test_a_reply_gives_its_first_text_at_once_and_the_rest_on_the_beat(
+    server, connect, monkeypatch
+):
+    monkeypatch.setattr(sockets, "BEAT_SECONDS", 1e9)
+    server.script = lambda _: Reply(TEXT * 10, chunk_delay=0.02)
+    caller, meter = await connect(), RecordingMeter()
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(lambda: caller.ask(meter=meter, stream=True))
+        await until(lambda: meter.tries and meter.last.text)
+        first = meter.last.text
+        await anyio.sleep(0.1)
+        assert meter.last.text == first
+        tasks.cancel_scope.cancel()
+    await until(server.requests[0].closed.is_set)
+
+
+@openai_ways
+async def test_a_request_whose_reused_connection_breaks_is_not_sent_again(server, connect):
+    def drop(request):
+        request.drop()
+        return forever()
+
+    caller = await connect(max_retries=0)
+    await caller.ask()
+    server.script = drop
+    assert "the connection broke" in await caller.fail(pb.ERROR_REASON_PROVIDER_UNAVAILABLE)
+    assert len({request.peer for request in server.requests}) == 1
+    assert len(server.requests) == 2
+    assert caller.meter.last.used.input_tokens > 0
+
+
+async def test_an_error_whose_body_stalls_is_reported_with_what_came(server, connect, monkeypatch):
+    async def body():
+        yield b"Slow down"
+        await forever()
+
+    monkeypatch.setattr(http, "_ERROR_SECONDS", 0.3)
+    server.script = lambda _: Raw(body(), 429)
+    caller = await connect(max_retries=0)
+    assert "HTTP 429: Slow down" in await caller.fail(pb.ERROR_REASON_PROVIDER_RATE_LIMITED)

@@ -20,6 +20,7 @@ class Authority:
     def issue(self, name, uri=None):
         """The paths of a certificate, which is good for loopback, and of its key."""
         names = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
+        names.append(x509.DNSName("provider.localhost"))
         names += [x509.UniformResourceIdentifier(uri)] if uri else []
         key = ec.generate_private_key(ec.SECP256R1())
         return self._sign(name, key, x509.SubjectAlternativeName(names))

@@ -27,7 +27,6 @@ class Pool:
 
     def __init__(self, proxy: str | None) -> None:
         self.reuses_connections = True
-        self._proxy = proxy
         self._options = _options(proxy)
         self._multi = pycurl.CurlMulti()
         self._multi.setopt(pycurl.M_MAXCONNECTS, 1 << 30)
@@ -95,9 +94,10 @@ class Pool:
         for handle, code, message in failed:
             # The server may have lowered its cap.
             self._limit.most_seen = 1
-            # The proxy's URL may hold a password. libcurl quotes no other URL.
-            cause = message.replace(self._proxy, "...") if self._proxy else message
-            self._end(self._transfers[handle], cause or f"libcurl's error {code}")
+            # Only such messages quote a URL, which may hold a password.
+            if message.startswith("Unsupported proxy"):
+                message = "the proxy's URL is not valid; mend HTTPS_PROXY or HTTP_PROXY"
+            self._end(self._transfers[handle], message or f"libcurl's error {code}")
 
     def _end(self, transfer: Transfer, cause: str | None) -> None:
         self._remove(transfer)
