@@ -176,7 +176,9 @@ type ToolCall struct {
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// The tool.
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	// As the model wrote them.
+	// A JSON object, as the model wrote it. Arguments that break the tool's schema but are plainly
+	// meant, such as "25" for an integer, are mended without loss before the approver and the caller
+	// see them, so a `WaitingCall` has what will run.
 	ArgumentsJson string `protobuf:"bytes,3,opt,name=arguments_json,json=argumentsJson,proto3" json:"arguments_json,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -51,7 +51,7 @@ const (
 	ErrorReason_ERROR_REASON_INVALID_OUTPUT ErrorReason = 9
 	// An output is over 3 MiB.
 	ErrorReason_ERROR_REASON_OUTPUT_TOO_LARGE ErrorReason = 10
-	// Fewer than `min_successes` children succeeded.
+	// Fewer than `min_successes` children, ballots or items succeeded.
 	ErrorReason_ERROR_REASON_TOO_FEW_SUCCESSES ErrorReason = 11
 	// Every voter abstained.
 	ErrorReason_ERROR_REASON_NO_VOTES ErrorReason = 12
@@ -61,6 +61,8 @@ const (
 	ErrorReason_ERROR_REASON_TOOLS_UNAVAILABLE ErrorReason = 14
 	// 100,000 nodes began while no model call ended. RESOURCE_EXHAUSTED.
 	ErrorReason_ERROR_REASON_NODE_LIMIT ErrorReason = 15
+	// The node that `Dag.result` names was skipped.
+	ErrorReason_ERROR_REASON_RESULT_SKIPPED ErrorReason = 16
 	// The provider could not be reached, failed, stalled or broke off, on every try.
 	ErrorReason_ERROR_REASON_PROVIDER_UNAVAILABLE ErrorReason = 20
 	// The provider's rate limit held on every try.
@@ -119,6 +121,7 @@ var (
 		13: "ERROR_REASON_CALL_UNANSWERED",
 		14: "ERROR_REASON_TOOLS_UNAVAILABLE",
 		15: "ERROR_REASON_NODE_LIMIT",
+		16: "ERROR_REASON_RESULT_SKIPPED",
 		20: "ERROR_REASON_PROVIDER_UNAVAILABLE",
 		21: "ERROR_REASON_PROVIDER_RATE_LIMITED",
 		22: "ERROR_REASON_PROVIDER_ACCESS_DENIED",
@@ -155,6 +158,7 @@ var (
 		"ERROR_REASON_CALL_UNANSWERED":        13,
 		"ERROR_REASON_TOOLS_UNAVAILABLE":      14,
 		"ERROR_REASON_NODE_LIMIT":             15,
+		"ERROR_REASON_RESULT_SKIPPED":         16,
 		"ERROR_REASON_PROVIDER_UNAVAILABLE":   20,
 		"ERROR_REASON_PROVIDER_RATE_LIMITED":  21,
 		"ERROR_REASON_PROVIDER_ACCESS_DENIED": 22,
@@ -275,7 +279,7 @@ const file_senate_v1_error_proto_rawDesc = "" +
 	"\bRunError\x12.\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x16.senate.v1.ErrorReasonR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
-	"\x04path\x18\x03 \x01(\tR\x04path*\xe0\b\n" +
+	"\x04path\x18\x03 \x01(\tR\x04path*\x81\t\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15ERROR_REASON_INTERNAL\x10\x01\x12\x1a\n" +
@@ -293,7 +297,8 @@ const file_senate_v1_error_proto_rawDesc = "" +
 	"\x15ERROR_REASON_NO_VOTES\x10\f\x12 \n" +
 	"\x1cERROR_REASON_CALL_UNANSWERED\x10\r\x12\"\n" +
 	"\x1eERROR_REASON_TOOLS_UNAVAILABLE\x10\x0e\x12\x1b\n" +
-	"\x17ERROR_REASON_NODE_LIMIT\x10\x0f\x12%\n" +
+	"\x17ERROR_REASON_NODE_LIMIT\x10\x0f\x12\x1f\n" +
+	"\x1bERROR_REASON_RESULT_SKIPPED\x10\x10\x12%\n" +
 	"!ERROR_REASON_PROVIDER_UNAVAILABLE\x10\x14\x12&\n" +
 	"\"ERROR_REASON_PROVIDER_RATE_LIMITED\x10\x15\x12'\n" +
 	"#ERROR_REASON_PROVIDER_ACCESS_DENIED\x10\x16\x12\"\n" +

@@ -145,10 +145,18 @@ func (Routing) EnumDescriptor() ([]byte, []int) {
 // sample, item, delegation) adds "#n", counting from 1. "Sections" are "## name\ntext" blocks,
 // sorted by name and joined by a blank line.
 //
-// Expressions are CEL (https://cel.dev), type-checked before the run starts. All of them see
-// `task` (the run's input), `vars`, and `outputs`: by name, the `text` and parsed `data` of the
-// nodes that are sure to have finished. A node's `data` is its structured output, or else its text
-// parsed as JSON, or else null. An expression that errors fails its node.
+// A node's data is the answer that its `output_schema` asked for, or a batch's list. Without those
+// it is the one JSON value that its text plainly gives, bare or in a code fence, or else null. A
+// pattern whose result is one child's output has that child's data. It is the same value in the
+// next step, in `outputs` and in the result.
+//
+// Expressions are CEL (https://cel.dev) with its strings, regex, bindings, lists and optional
+// extensions, and two functions that give "" for a reply that states no answer:
+// `finalChoice(text, choices)` and `finalNumber(text)`. All of them see `task` (the run's input),
+// `vars`, and `outputs`: by name, the `text`, `data` and `truncated` of the nodes that are sure to
+// have finished, and the `vote` (`winner`, `tally`, `tied`) of those that have one. One that is
+// ill-typed, or reads a field or variable that cannot exist, is refused before the run starts. One
+// that errors later fails its node.
 type Node struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unique among siblings, ignoring case; no "/" or "#". An unnamed node is named after its `use`
@@ -156,10 +164,11 @@ type Node struct {
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// What the node is good at. An orchestrator's lead chooses members by it.
 	Description string `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
-	// An expression that replaces the node's input. Also sees `input`. Gives a string.
+	// An expression that replaces the node's input. Also sees `input`, and `data`, which is that of
+	// the node that gave the input, or else the JSON in it. Gives a string.
 	Input string `protobuf:"bytes,3,opt,name=input,proto3" json:"input,omitempty"`
 	// An expression that replaces the node's text. Also sees `text` and `data`. Gives a string. The
-	// node's data stays as it is.
+	// node's data stays as it is, unless it came from the old text and the new text has JSON too.
 	Output string `protobuf:"bytes,4,opt,name=output,proto3" json:"output,omitempty"`
 	// Hard limits on this node and all below it, for each time that it runs.
 	Limits *Limits `protobuf:"bytes,5,opt,name=limits,proto3" json:"limits,omitempty"`
@@ -677,7 +686,7 @@ func (x *Tool) GetParametersSchema() string {
 	return ""
 }
 
-// Each step gets the text of the one before. The last output is the result.
+// Each step gets the text and the data of the one before. The last output is the result.
 type Sequential struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One or more.
@@ -945,11 +954,12 @@ type Voting struct {
 	// With `samples`, they cast two or more ballots.
 	Voters []*Node `protobuf:"bytes,1,rep,name=voters,proto3" json:"voters,omitempty"`
 	// An expression that reads a vote. Also sees `text` and `data`. Gives a string; one that is
-	// empty, or missing from `choices` when there are any, abstains.
+	// empty, or missing from `choices` when there are any, abstains. If it errors, that ballot
+	// fails, and so does the vote unless `min_successes` allows for it.
 	VoteExtractor string `protobuf:"bytes,2,opt,name=vote_extractor,json=voteExtractor,proto3" json:"vote_extractor,omitempty"`
-	// What may be voted for. Without an extractor, voters are told the choices, and a reply counts
-	// only if a line or sentence of it is exactly one choice, ignoring case, markup and a "label:" in
-	// front. A reply with none, or with different ones, abstains.
+	// What may be voted for. Without an extractor, voters are told the choices, and each reply counts
+	// for the one that it concludes with, as `finalChoice` reads it. A choice that a reply only
+	// mentions or rejects never counts. A reply that states none, or is ambiguous, abstains.
 	Choices []string `protobuf:"bytes,3,rep,name=choices,proto3" json:"choices,omitempty"`
 	// An expression that settles a tie. Also sees `tied` (sorted) and `tally`. Gives one of `tied`.
 	// Default: the first.
@@ -960,7 +970,8 @@ type Voting struct {
 	EarlyStop EarlyStop `protobuf:"varint,6,opt,name=early_stop,json=earlyStop,proto3,enum=senate.v1.EarlyStop" json:"early_stop,omitempty"`
 	// For EARLY_STOP_CONFIDENT: above 0.5 and below 1. Default: 0.95.
 	Confidence *float64 `protobuf:"fixed64,7,opt,name=confidence,proto3,oneof" json:"confidence,omitempty"`
-	// Go on if this many ballots' nodes succeed. A vote does not stop early before they have.
+	// Go on if this many ballots do not fail; one that abstains has not failed. A vote does not stop
+	// early before it has them. Default: the first failure fails the node.
 	MinSuccesses  *int32 `protobuf:"varint,8,opt,name=min_successes,json=minSuccesses,proto3,oneof" json:"min_successes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1128,15 +1139,17 @@ func (x *Mixture) GetMinSuccesses() int32 {
 
 // Roots get the input. Any other node starts the moment that its own parents have finished or been
 // skipped. It runs once if any incoming edge, and every required one, is followed; else it is
-// skipped. One followed edge passes its text as it is, and several pass sections. The result comes
-// from the nodes that ran and have no successor that ran: one's output, or several as sections.
+// skipped. One followed edge passes its text as it is, and several pass sections. Without `result`,
+// the result comes from the nodes that ran and have no successor that ran: one's output, or several
+// as sections.
 type Dag struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One or more.
 	Nodes []*Node `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// No cycle and no duplicate.
 	Edges []*Edge `protobuf:"bytes,2,rep,name=edges,proto3" json:"edges,omitempty"`
-	// The name of the node whose whole output is the result.
+	// The name of the node whose whole output, data and vote included, is the result, whichever
+	// others ran. If it is skipped, the DAG fails with ERROR_REASON_RESULT_SKIPPED.
 	Result        string `protobuf:"bytes,3,opt,name=result,proto3" json:"result,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1277,18 +1290,23 @@ func (x *Edge) GetRequired() bool {
 }
 
 // Runs one node on each of many inputs. A failed item fails alone, but a spent limit above it fails
-// the batch. Its text is the successful items' texts, in order and joined by a blank line; at the
-// root it is empty.
+// the batch. Its text is the successful items' texts, in order and joined by a blank line, and
+// its data is the list of their data, with null for an item that has none. At the root both are
+// empty.
 type Batch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Required.
 	Node *Node `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
-	// The most items at a time, 1 to 10,000. Default: the server's CPU count.
+	// The most items at a time, 1 to 10,000. Default: 64, or the server's CPU count if every model in
+	// the batch is a `local/` one.
 	MaxConcurrency *int32 `protobuf:"varint,2,opt,name=max_concurrency,json=maxConcurrency,proto3,oneof" json:"max_concurrency,omitempty"`
 	// An expression that gives the list of items; one that is no string is passed as JSON. Also sees
-	// `input`, and `data`, which is the input parsed as JSON. Default: the run's `inputs`.
+	// `input` and `data`, as `Node.input` does. If it fails on a node's structured data, it is tried
+	// on the JSON in the input. Default: the run's `inputs`.
 	Items string `protobuf:"bytes,3,opt,name=items,proto3" json:"items,omitempty"`
-	// Fail unless this many items succeed. Default: 0 at the root; below it, 1 if there are items.
+	// Fail unless this many items succeed, and start no more once too many have failed. `ResumeRun`
+	// then retries the failed ones. Default: 0 at the root; below it, 1 if there are items, so that
+	// the next step never runs on nothing.
 	MinSuccesses  *int32 `protobuf:"varint,4,opt,name=min_successes,json=minSuccesses,proto3,oneof" json:"min_successes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -29,7 +29,8 @@ const (
 	StopReason_STOP_REASON_UNSPECIFIED StopReason = 0
 	// It did all its work.
 	StopReason_STOP_REASON_COMPLETED StopReason = 1
-	// The token limit cut the reply off, and `allow_truncation` is set.
+	// The token limit cut the reply off, and `allow_truncation` is set. A loop, debate or vote may
+	// put its own reason here instead, so test `Output.truncated`.
 	StopReason_STOP_REASON_TRUNCATED StopReason = 2
 	// `should_stop` ended a loop or a debate.
 	StopReason_STOP_REASON_SHOULD_STOP StopReason = 3
@@ -95,7 +96,9 @@ type Output struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The answer.
 	Text string `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
-	// The answer as JSON, where an `output_schema` asked for it.
+	// The node's data, as JSON; empty if it has none. `Node` says what a node's data is. A run's
+	// result and a batch's items always carry it. An event leaves it out where it is only the JSON in
+	// `text`.
 	DataJson string `protobuf:"bytes,2,opt,name=data_json,json=dataJson,proto3" json:"data_json,omitempty"`
 	// All that was paid for in and below the node.
 	Usage *Usage `protobuf:"bytes,3,opt,name=usage,proto3" json:"usage,omitempty"`
@@ -105,8 +108,13 @@ type Output struct {
 	Messages []*Message `protobuf:"bytes,5,rep,name=messages,proto3" json:"messages,omitempty"`
 	// `messages` would not fit in a reply and is left out. The run's events have each of them.
 	MessagesOmitted bool `protobuf:"varint,6,opt,name=messages_omitted,json=messagesOmitted,proto3" json:"messages_omitted,omitempty"`
-	// The token limit cut off some text that went into this output.
+	// The token limit cut off some text that went into this output: its own reply, a branch, ballot,
+	// item, round or member's result, or what one of those was given by an earlier step or by an
+	// expression. Only agents with `allow_truncation` can cause it.
 	Truncated bool `protobuf:"varint,7,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	// `data_json` is left out, because it is a batch's or repeats `text`, and the two are over 3 MiB.
+	// An expression that reads a node's omitted data fails.
+	DataOmitted bool `protobuf:"varint,8,opt,name=data_omitted,json=dataOmitted,proto3" json:"data_omitted,omitempty"`
 	// What the pattern adds.
 	//
 	// Types that are valid to be assigned to Detail:
@@ -193,6 +201,13 @@ func (x *Output) GetMessagesOmitted() bool {
 func (x *Output) GetTruncated() bool {
 	if x != nil {
 		return x.Truncated
+	}
+	return false
+}
+
+func (x *Output) GetDataOmitted() bool {
+	if x != nil {
+		return x.DataOmitted
 	}
 	return false
 }
@@ -426,7 +441,7 @@ type Ballot_Abstained struct {
 }
 
 type Ballot_Error struct {
-	// The voter failed.
+	// The voter failed, or `vote_extractor` did on its reply.
 	Error *RunError `protobuf:"bytes,4,opt,name=error,proto3,oneof"`
 }
 
@@ -625,7 +640,7 @@ var File_senate_v1_output_proto protoreflect.FileDescriptor
 
 const file_senate_v1_output_proto_rawDesc = "" +
 	"\n" +
-	"\x16senate/v1/output.proto\x12\tsenate.v1\x1a\x1csenate/v1/conversation.proto\x1a\x15senate/v1/error.proto\x1a\x15senate/v1/usage.proto\"\xf9\x02\n" +
+	"\x16senate/v1/output.proto\x12\tsenate.v1\x1a\x1csenate/v1/conversation.proto\x1a\x15senate/v1/error.proto\x1a\x15senate/v1/usage.proto\"\x9c\x03\n" +
 	"\x06Output\x12\x12\n" +
 	"\x04text\x18\x01 \x01(\tR\x04text\x12\x1b\n" +
 	"\tdata_json\x18\x02 \x01(\tR\bdataJson\x12&\n" +
@@ -634,7 +649,8 @@ const file_senate_v1_output_proto_rawDesc = "" +
 	"stopReason\x12.\n" +
 	"\bmessages\x18\x05 \x03(\v2\x12.senate.v1.MessageR\bmessages\x12)\n" +
 	"\x10messages_omitted\x18\x06 \x01(\bR\x0fmessagesOmitted\x12\x1c\n" +
-	"\ttruncated\x18\a \x01(\bR\ttruncated\x12+\n" +
+	"\ttruncated\x18\a \x01(\bR\ttruncated\x12!\n" +
+	"\fdata_omitted\x18\b \x01(\bR\vdataOmitted\x12+\n" +
 	"\x04vote\x18\n" +
 	" \x01(\v2\x15.senate.v1.VoteResultH\x00R\x04vote\x12.\n" +
 	"\x05batch\x18\v \x01(\v2\x16.senate.v1.BatchResultH\x00R\x05batchB\b\n" +

@@ -105,7 +105,10 @@ class ToolCall(_message.Message):
     name: _builtins.str
     """The tool."""
     arguments_json: _builtins.str
-    """As the model wrote them."""
+    """A JSON object, as the model wrote it. Arguments that break the tool's schema but are plainly
+    meant, such as "25" for an integer, are mended without loss before the approver and the caller
+    see them, so a `WaitingCall` has what will run.
+    """
     def __init__(
         self,
         *,

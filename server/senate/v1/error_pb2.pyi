@@ -46,7 +46,7 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     ERROR_REASON_OUTPUT_TOO_LARGE: _ErrorReason.ValueType  # 10
     """An output is over 3 MiB."""
     ERROR_REASON_TOO_FEW_SUCCESSES: _ErrorReason.ValueType  # 11
-    """Fewer than `min_successes` children succeeded."""
+    """Fewer than `min_successes` children, ballots or items succeeded."""
     ERROR_REASON_NO_VOTES: _ErrorReason.ValueType  # 12
     """Every voter abstained."""
     ERROR_REASON_CALL_UNANSWERED: _ErrorReason.ValueType  # 13
@@ -55,6 +55,8 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     """An MCP server could not be reached to list its tools, or lacks one that needs approval."""
     ERROR_REASON_NODE_LIMIT: _ErrorReason.ValueType  # 15
     """100,000 nodes began while no model call ended. RESOURCE_EXHAUSTED."""
+    ERROR_REASON_RESULT_SKIPPED: _ErrorReason.ValueType  # 16
+    """The node that `Dag.result` names was skipped."""
     ERROR_REASON_PROVIDER_UNAVAILABLE: _ErrorReason.ValueType  # 20
     """The provider could not be reached, failed, stalled or broke off, on every try."""
     ERROR_REASON_PROVIDER_RATE_LIMITED: _ErrorReason.ValueType  # 21
@@ -125,7 +127,7 @@ ERROR_REASON_INVALID_OUTPUT: ErrorReason.ValueType  # 9
 ERROR_REASON_OUTPUT_TOO_LARGE: ErrorReason.ValueType  # 10
 """An output is over 3 MiB."""
 ERROR_REASON_TOO_FEW_SUCCESSES: ErrorReason.ValueType  # 11
-"""Fewer than `min_successes` children succeeded."""
+"""Fewer than `min_successes` children, ballots or items succeeded."""
 ERROR_REASON_NO_VOTES: ErrorReason.ValueType  # 12
 """Every voter abstained."""
 ERROR_REASON_CALL_UNANSWERED: ErrorReason.ValueType  # 13
@@ -134,6 +136,8 @@ ERROR_REASON_TOOLS_UNAVAILABLE: ErrorReason.ValueType  # 14
 """An MCP server could not be reached to list its tools, or lacks one that needs approval."""
 ERROR_REASON_NODE_LIMIT: ErrorReason.ValueType  # 15
 """100,000 nodes began while no model call ended. RESOURCE_EXHAUSTED."""
+ERROR_REASON_RESULT_SKIPPED: ErrorReason.ValueType  # 16
+"""The node that `Dag.result` names was skipped."""
 ERROR_REASON_PROVIDER_UNAVAILABLE: ErrorReason.ValueType  # 20
 """The provider could not be reached, failed, stalled or broke off, on every try."""
 ERROR_REASON_PROVIDER_RATE_LIMITED: ErrorReason.ValueType  # 21

@@ -503,7 +503,7 @@ class ToolCallStarted(_message.Message):
     tool: _builtins.str
     """The tool."""
     arguments_json: _builtins.str
-    """As the model wrote them."""
+    """What the tool runs with: as the model wrote them, or mended as `ToolCall` describes."""
     def __init__(
         self,
         *,

@@ -91,10 +91,18 @@ class Node(_message.Message):
     sample, item, delegation) adds "#n", counting from 1. "Sections" are "## name\\ntext" blocks,
     sorted by name and joined by a blank line.
 
-    Expressions are CEL (https://cel.dev), type-checked before the run starts. All of them see
-    `task` (the run's input), `vars`, and `outputs`: by name, the `text` and parsed `data` of the
-    nodes that are sure to have finished. A node's `data` is its structured output, or else its text
-    parsed as JSON, or else null. An expression that errors fails its node.
+    A node's data is the answer that its `output_schema` asked for, or a batch's list. Without those
+    it is the one JSON value that its text plainly gives, bare or in a code fence, or else null. A
+    pattern whose result is one child's output has that child's data. It is the same value in the
+    next step, in `outputs` and in the result.
+
+    Expressions are CEL (https://cel.dev) with its strings, regex, bindings, lists and optional
+    extensions, and two functions that give "" for a reply that states no answer:
+    `finalChoice(text, choices)` and `finalNumber(text)`. All of them see `task` (the run's input),
+    `vars`, and `outputs`: by name, the `text`, `data` and `truncated` of the nodes that are sure to
+    have finished, and the `vote` (`winner`, `tally`, `tied`) of those that have one. One that is
+    ill-typed, or reads a field or variable that cannot exist, is refused before the run starts. One
+    that errors later fails its node.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -122,10 +130,12 @@ class Node(_message.Message):
     description: _builtins.str
     """What the node is good at. An orchestrator's lead chooses members by it."""
     input: _builtins.str
-    """An expression that replaces the node's input. Also sees `input`. Gives a string."""
+    """An expression that replaces the node's input. Also sees `input`, and `data`, which is that of
+    the node that gave the input, or else the JSON in it. Gives a string.
+    """
     output: _builtins.str
     """An expression that replaces the node's text. Also sees `text` and `data`. Gives a string. The
-    node's data stays as it is.
+    node's data stays as it is, unless it came from the old text and the new text has JSON too.
     """
     use: _builtins.str
     """The name of an agent or flow in the server's config."""
@@ -345,7 +355,7 @@ Global___Tool: _TypeAlias = Tool  # noqa: Y015
 
 @_typing.final
 class Sequential(_message.Message):
-    """Each step gets the text of the one before. The last output is the result."""
+    """Each step gets the text and the data of the one before. The last output is the result."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -508,7 +518,8 @@ class Voting(_message.Message):
     MIN_SUCCESSES_FIELD_NUMBER: _builtins.int
     vote_extractor: _builtins.str
     """An expression that reads a vote. Also sees `text` and `data`. Gives a string; one that is
-    empty, or missing from `choices` when there are any, abstains.
+    empty, or missing from `choices` when there are any, abstains. If it errors, that ballot
+    fails, and so does the vote unless `min_successes` allows for it.
     """
     tie_breaker: _builtins.str
     """An expression that settles a tie. Also sees `tied` (sorted) and `tally`. Gives one of `tied`.
@@ -521,16 +532,18 @@ class Voting(_message.Message):
     confidence: _builtins.float
     """For EARLY_STOP_CONFIDENT: above 0.5 and below 1. Default: 0.95."""
     min_successes: _builtins.int
-    """Go on if this many ballots' nodes succeed. A vote does not stop early before they have."""
+    """Go on if this many ballots do not fail; one that abstains has not failed. A vote does not stop
+    early before it has them. Default: the first failure fails the node.
+    """
     @_builtins.property
     def voters(self) -> _containers.RepeatedCompositeFieldContainer[Global___Node]:
         """With `samples`, they cast two or more ballots."""
 
     @_builtins.property
     def choices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What may be voted for. Without an extractor, voters are told the choices, and a reply counts
-        only if a line or sentence of it is exactly one choice, ignoring case, markup and a "label:" in
-        front. A reply with none, or with different ones, abstains.
+        """What may be voted for. Without an extractor, voters are told the choices, and each reply counts
+        for the one that it concludes with, as `finalChoice` reads it. A choice that a reply only
+        mentions or rejects never counts. A reply that states none, or is ambiguous, abstains.
         """
 
     def __init__(
@@ -615,8 +628,9 @@ Global___Mixture: _TypeAlias = Mixture  # noqa: Y015
 class Dag(_message.Message):
     """Roots get the input. Any other node starts the moment that its own parents have finished or been
     skipped. It runs once if any incoming edge, and every required one, is followed; else it is
-    skipped. One followed edge passes its text as it is, and several pass sections. The result comes
-    from the nodes that ran and have no successor that ran: one's output, or several as sections.
+    skipped. One followed edge passes its text as it is, and several pass sections. Without `result`,
+    the result comes from the nodes that ran and have no successor that ran: one's output, or several
+    as sections.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -625,7 +639,9 @@ class Dag(_message.Message):
     EDGES_FIELD_NUMBER: _builtins.int
     RESULT_FIELD_NUMBER: _builtins.int
     result: _builtins.str
-    """The name of the node whose whole output is the result."""
+    """The name of the node whose whole output, data and vote included, is the result, whichever
+    others ran. If it is skipped, the DAG fails with ERROR_REASON_RESULT_SKIPPED.
+    """
     @_builtins.property
     def nodes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Node]:
         """One or more."""
@@ -692,8 +708,9 @@ Global___Edge: _TypeAlias = Edge  # noqa: Y015
 @_typing.final
 class Batch(_message.Message):
     """Runs one node on each of many inputs. A failed item fails alone, but a spent limit above it fails
-    the batch. Its text is the successful items' texts, in order and joined by a blank line; at the
-    root it is empty.
+    the batch. Its text is the successful items' texts, in order and joined by a blank line, and
+    its data is the list of their data, with null for an item that has none. At the root both are
+    empty.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -703,13 +720,19 @@ class Batch(_message.Message):
     ITEMS_FIELD_NUMBER: _builtins.int
     MIN_SUCCESSES_FIELD_NUMBER: _builtins.int
     max_concurrency: _builtins.int
-    """The most items at a time, 1 to 10,000. Default: the server's CPU count."""
+    """The most items at a time, 1 to 10,000. Default: 64, or the server's CPU count if every model in
+    the batch is a `local/` one.
+    """
     items: _builtins.str
     """An expression that gives the list of items; one that is no string is passed as JSON. Also sees
-    `input`, and `data`, which is the input parsed as JSON. Default: the run's `inputs`.
+    `input` and `data`, as `Node.input` does. If it fails on a node's structured data, it is tried
+    on the JSON in the input. Default: the run's `inputs`.
     """
     min_successes: _builtins.int
-    """Fail unless this many items succeed. Default: 0 at the root; below it, 1 if there are items."""
+    """Fail unless this many items succeed, and start no more once too many have failed. `ResumeRun`
+    then retries the failed ones. Default: 0 at the root; below it, 1 if there are items, so that
+    the next step never runs on nothing.
+    """
     @_builtins.property
     def node(self) -> Global___Node:
         """Required."""

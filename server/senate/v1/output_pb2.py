@@ -27,7 +27,7 @@ from senate.v1 import error_pb2 as senate_dot_v1_dot_error__pb2
 from senate.v1 import usage_pb2 as senate_dot_v1_dot_usage__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16senate/v1/output.proto\x12\tsenate.v1\x1a\x1csenate/v1/conversation.proto\x1a\x15senate/v1/error.proto\x1a\x15senate/v1/usage.proto\"\xa3\x02\n\x06Output\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x11\n\tdata_json\x18\x02 \x01(\t\x12\x1f\n\x05usage\x18\x03 \x01(\x0b\x32\x10.senate.v1.Usage\x12*\n\x0bstop_reason\x18\x04 \x01(\x0e\x32\x15.senate.v1.StopReason\x12$\n\x08messages\x18\x05 \x03(\x0b\x32\x12.senate.v1.Message\x12\x18\n\x10messages_omitted\x18\x06 \x01(\x08\x12\x11\n\ttruncated\x18\x07 \x01(\x08\x12%\n\x04vote\x18\n \x01(\x0b\x32\x15.senate.v1.VoteResultH\x00\x12\'\n\x05\x62\x61tch\x18\x0b \x01(\x0b\x32\x16.senate.v1.BatchResultH\x00\x42\x08\n\x06\x64\x65tail\"\xad\x01\n\nVoteResult\x12\x0e\n\x06winner\x18\x01 \x01(\t\x12/\n\x05tally\x18\x02 \x03(\x0b\x32 .senate.v1.VoteResult.TallyEntry\x12\x0c\n\x04tied\x18\x03 \x01(\x08\x12\"\n\x07\x62\x61llots\x18\x04 \x03(\x0b\x32\x11.senate.v1.Ballot\x1a,\n\nTallyEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\x80\x01\n\x06\x42\x61llot\x12\r\n\x05voter\x18\x01 \x01(\t\x12\x0e\n\x04vote\x18\x02 \x01(\tH\x00\x12\x13\n\tabstained\x18\x03 \x01(\tH\x00\x12$\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x13.senate.v1.RunErrorH\x00\x12\x11\n\x07skipped\x18\x05 \x01(\x08H\x00\x42\t\n\x07outcome\"\x99\x01\n\x0b\x42\x61tchResult\x12#\n\x05items\x18\x01 \x03(\x0b\x32\x14.senate.v1.BatchItem\x12\x11\n\tsucceeded\x18\x02 \x01(\x05\x12\x0e\n\x06\x66\x61iled\x18\x03 \x01(\x05\x12)\n\x0fsucceeded_usage\x18\x04 \x01(\x0b\x32\x10.senate.v1.Usage\x12\x17\n\x0fnext_page_token\x18\x05 \x01(\t\"p\n\tBatchItem\x12\r\n\x05index\x18\x01 \x01(\x05\x12#\n\x06output\x18\x02 \x01(\x0b\x32\x11.senate.v1.OutputH\x00\x12$\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x13.senate.v1.RunErrorH\x00\x42\t\n\x07outcome*\xd4\x01\n\nStopReason\x12\x1b\n\x17STOP_REASON_UNSPECIFIED\x10\x00\x12\x19\n\x15STOP_REASON_COMPLETED\x10\x01\x12\x19\n\x15STOP_REASON_TRUNCATED\x10\x02\x12\x1b\n\x17STOP_REASON_SHOULD_STOP\x10\x03\x12\x1e\n\x1aSTOP_REASON_MAX_ITERATIONS\x10\x04\x12\x1a\n\x16STOP_REASON_MAX_ROUNDS\x10\x05\x12\x1a\n\x16STOP_REASON_EARLY_STOP\x10\x06\x42\x0f\x42\x0bOutputProtoP\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16senate/v1/output.proto\x12\tsenate.v1\x1a\x1csenate/v1/conversation.proto\x1a\x15senate/v1/error.proto\x1a\x15senate/v1/usage.proto\"\xb9\x02\n\x06Output\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x11\n\tdata_json\x18\x02 \x01(\t\x12\x1f\n\x05usage\x18\x03 \x01(\x0b\x32\x10.senate.v1.Usage\x12*\n\x0bstop_reason\x18\x04 \x01(\x0e\x32\x15.senate.v1.StopReason\x12$\n\x08messages\x18\x05 \x03(\x0b\x32\x12.senate.v1.Message\x12\x18\n\x10messages_omitted\x18\x06 \x01(\x08\x12\x11\n\ttruncated\x18\x07 \x01(\x08\x12\x14\n\x0c\x64\x61ta_omitted\x18\x08 \x01(\x08\x12%\n\x04vote\x18\n \x01(\x0b\x32\x15.senate.v1.VoteResultH\x00\x12\'\n\x05\x62\x61tch\x18\x0b \x01(\x0b\x32\x16.senate.v1.BatchResultH\x00\x42\x08\n\x06\x64\x65tail\"\xad\x01\n\nVoteResult\x12\x0e\n\x06winner\x18\x01 \x01(\t\x12/\n\x05tally\x18\x02 \x03(\x0b\x32 .senate.v1.VoteResult.TallyEntry\x12\x0c\n\x04tied\x18\x03 \x01(\x08\x12\"\n\x07\x62\x61llots\x18\x04 \x03(\x0b\x32\x11.senate.v1.Ballot\x1a,\n\nTallyEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x05:\x02\x38\x01\"\x80\x01\n\x06\x42\x61llot\x12\r\n\x05voter\x18\x01 \x01(\t\x12\x0e\n\x04vote\x18\x02 \x01(\tH\x00\x12\x13\n\tabstained\x18\x03 \x01(\tH\x00\x12$\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x13.senate.v1.RunErrorH\x00\x12\x11\n\x07skipped\x18\x05 \x01(\x08H\x00\x42\t\n\x07outcome\"\x99\x01\n\x0b\x42\x61tchResult\x12#\n\x05items\x18\x01 \x03(\x0b\x32\x14.senate.v1.BatchItem\x12\x11\n\tsucceeded\x18\x02 \x01(\x05\x12\x0e\n\x06\x66\x61iled\x18\x03 \x01(\x05\x12)\n\x0fsucceeded_usage\x18\x04 \x01(\x0b\x32\x10.senate.v1.Usage\x12\x17\n\x0fnext_page_token\x18\x05 \x01(\t\"p\n\tBatchItem\x12\r\n\x05index\x18\x01 \x01(\x05\x12#\n\x06output\x18\x02 \x01(\x0b\x32\x11.senate.v1.OutputH\x00\x12$\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x13.senate.v1.RunErrorH\x00\x42\t\n\x07outcome*\xd4\x01\n\nStopReason\x12\x1b\n\x17STOP_REASON_UNSPECIFIED\x10\x00\x12\x19\n\x15STOP_REASON_COMPLETED\x10\x01\x12\x19\n\x15STOP_REASON_TRUNCATED\x10\x02\x12\x1b\n\x17STOP_REASON_SHOULD_STOP\x10\x03\x12\x1e\n\x1aSTOP_REASON_MAX_ITERATIONS\x10\x04\x12\x1a\n\x16STOP_REASON_MAX_ROUNDS\x10\x05\x12\x1a\n\x16STOP_REASON_EARLY_STOP\x10\x06\x42\x0f\x42\x0bOutputProtoP\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,18 +37,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._serialized_options = b'B\013OutputProtoP\001'
   _globals['_VOTERESULT_TALLYENTRY']._loaded_options = None
   _globals['_VOTERESULT_TALLYENTRY']._serialized_options = b'8\001'
-  _globals['_STOPREASON']._serialized_start=985
-  _globals['_STOPREASON']._serialized_end=1197
+  _globals['_STOPREASON']._serialized_start=1007
+  _globals['_STOPREASON']._serialized_end=1219
   _globals['_OUTPUT']._serialized_start=114
-  _globals['_OUTPUT']._serialized_end=405
-  _globals['_VOTERESULT']._serialized_start=408
-  _globals['_VOTERESULT']._serialized_end=581
-  _globals['_VOTERESULT_TALLYENTRY']._serialized_start=537
-  _globals['_VOTERESULT_TALLYENTRY']._serialized_end=581
-  _globals['_BALLOT']._serialized_start=584
-  _globals['_BALLOT']._serialized_end=712
-  _globals['_BATCHRESULT']._serialized_start=715
-  _globals['_BATCHRESULT']._serialized_end=868
-  _globals['_BATCHITEM']._serialized_start=870
-  _globals['_BATCHITEM']._serialized_end=982
+  _globals['_OUTPUT']._serialized_end=427
+  _globals['_VOTERESULT']._serialized_start=430
+  _globals['_VOTERESULT']._serialized_end=603
+  _globals['_VOTERESULT_TALLYENTRY']._serialized_start=559
+  _globals['_VOTERESULT_TALLYENTRY']._serialized_end=603
+  _globals['_BALLOT']._serialized_start=606
+  _globals['_BALLOT']._serialized_end=734
+  _globals['_BATCHRESULT']._serialized_start=737
+  _globals['_BATCHRESULT']._serialized_end=890
+  _globals['_BATCHITEM']._serialized_start=892
+  _globals['_BATCHITEM']._serialized_end=1004
 # @@protoc_insertion_point(module_scope)

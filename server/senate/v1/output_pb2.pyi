@@ -33,7 +33,9 @@ class _StopReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StopReason
     STOP_REASON_COMPLETED: _StopReason.ValueType  # 1
     """It did all its work."""
     STOP_REASON_TRUNCATED: _StopReason.ValueType  # 2
-    """The token limit cut the reply off, and `allow_truncation` is set."""
+    """The token limit cut the reply off, and `allow_truncation` is set. A loop, debate or vote may
+    put its own reason here instead, so test `Output.truncated`.
+    """
     STOP_REASON_SHOULD_STOP: _StopReason.ValueType  # 3
     """`should_stop` ended a loop or a debate."""
     STOP_REASON_MAX_ITERATIONS: _StopReason.ValueType  # 4
@@ -51,7 +53,9 @@ STOP_REASON_UNSPECIFIED: StopReason.ValueType  # 0
 STOP_REASON_COMPLETED: StopReason.ValueType  # 1
 """It did all its work."""
 STOP_REASON_TRUNCATED: StopReason.ValueType  # 2
-"""The token limit cut the reply off, and `allow_truncation` is set."""
+"""The token limit cut the reply off, and `allow_truncation` is set. A loop, debate or vote may
+put its own reason here instead, so test `Output.truncated`.
+"""
 STOP_REASON_SHOULD_STOP: StopReason.ValueType  # 3
 """`should_stop` ended a loop or a debate."""
 STOP_REASON_MAX_ITERATIONS: StopReason.ValueType  # 4
@@ -75,18 +79,29 @@ class Output(_message.Message):
     MESSAGES_FIELD_NUMBER: _builtins.int
     MESSAGES_OMITTED_FIELD_NUMBER: _builtins.int
     TRUNCATED_FIELD_NUMBER: _builtins.int
+    DATA_OMITTED_FIELD_NUMBER: _builtins.int
     VOTE_FIELD_NUMBER: _builtins.int
     BATCH_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     """The answer."""
     data_json: _builtins.str
-    """The answer as JSON, where an `output_schema` asked for it."""
+    """The node's data, as JSON; empty if it has none. `Node` says what a node's data is. A run's
+    result and a batch's items always carry it. An event leaves it out where it is only the JSON in
+    `text`.
+    """
     stop_reason: Global___StopReason.ValueType
     """Why the node ended."""
     messages_omitted: _builtins.bool
     """`messages` would not fit in a reply and is left out. The run's events have each of them."""
     truncated: _builtins.bool
-    """The token limit cut off some text that went into this output."""
+    """The token limit cut off some text that went into this output: its own reply, a branch, ballot,
+    item, round or member's result, or what one of those was given by an earlier step or by an
+    expression. Only agents with `allow_truncation` can cause it.
+    """
+    data_omitted: _builtins.bool
+    """`data_json` is left out, because it is a batch's or repeats `text`, and the two are over 3 MiB.
+    An expression that reads a node's omitted data fails.
+    """
     @_builtins.property
     def usage(self) -> _usage_pb2.Usage:
         """All that was paid for in and below the node."""
@@ -113,12 +128,13 @@ class Output(_message.Message):
         messages: _abc.Iterable[_conversation_pb2.Message] | None = ...,
         messages_omitted: _builtins.bool = ...,
         truncated: _builtins.bool = ...,
+        data_omitted: _builtins.bool = ...,
         vote: Global___VoteResult | None = ...,
         batch: Global___BatchResult | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "detail", b"detail", "usage", b"usage", "vote", b"vote"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "data_json", b"data_json", "detail", b"detail", "messages", b"messages", "messages_omitted", b"messages_omitted", "stop_reason", b"stop_reason", "text", b"text", "truncated", b"truncated", "usage", b"usage", "vote", b"vote"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch", b"batch", "data_json", b"data_json", "data_omitted", b"data_omitted", "detail", b"detail", "messages", b"messages", "messages_omitted", b"messages_omitted", "stop_reason", b"stop_reason", "text", b"text", "truncated", b"truncated", "usage", b"usage", "vote", b"vote"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_detail: _TypeAlias = _typing.Literal["vote", "batch"]  # noqa: Y015
     _WhichOneofArgType_detail: _TypeAlias = _typing.Literal["detail", b"detail"]  # noqa: Y015
@@ -205,7 +221,7 @@ class Ballot(_message.Message):
     """The vote was decided without it."""
     @_builtins.property
     def error(self) -> _error_pb2.RunError:
-        """The voter failed."""
+        """The voter failed, or `vote_extractor` did on its reply."""
 
     def __init__(
         self,

@@ -89,7 +89,9 @@ export type ToolCall = Message$1<"senate.v1.ToolCall"> & {
   name: string;
 
   /**
-   * As the model wrote them.
+   * A JSON object, as the model wrote it. Arguments that break the tool's schema but are plainly
+   * meant, such as "25" for an integer, are mended without loss before the approver and the caller
+   * see them, so a `WaitingCall` has what will run.
    *
    * @generated from field: string arguments_json = 3;
    */

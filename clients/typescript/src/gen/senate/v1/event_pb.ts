@@ -588,7 +588,7 @@ export type ToolCallStarted = Message<"senate.v1.ToolCallStarted"> & {
   tool: string;
 
   /**
-   * As the model wrote them.
+   * What the tool runs with: as the model wrote them, or mended as `ToolCall` describes.
    *
    * @generated from field: string arguments_json = 3;
    */

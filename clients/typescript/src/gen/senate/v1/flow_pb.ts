@@ -26,10 +26,18 @@ export const file_senate_v1_flow: GenFile = /*@__PURE__*/
  * sample, item, delegation) adds "#n", counting from 1. "Sections" are "## name\ntext" blocks,
  * sorted by name and joined by a blank line.
  *
- * Expressions are CEL (https://cel.dev), type-checked before the run starts. All of them see
- * `task` (the run's input), `vars`, and `outputs`: by name, the `text` and parsed `data` of the
- * nodes that are sure to have finished. A node's `data` is its structured output, or else its text
- * parsed as JSON, or else null. An expression that errors fails its node.
+ * A node's data is the answer that its `output_schema` asked for, or a batch's list. Without those
+ * it is the one JSON value that its text plainly gives, bare or in a code fence, or else null. A
+ * pattern whose result is one child's output has that child's data. It is the same value in the
+ * next step, in `outputs` and in the result.
+ *
+ * Expressions are CEL (https://cel.dev) with its strings, regex, bindings, lists and optional
+ * extensions, and two functions that give "" for a reply that states no answer:
+ * `finalChoice(text, choices)` and `finalNumber(text)`. All of them see `task` (the run's input),
+ * `vars`, and `outputs`: by name, the `text`, `data` and `truncated` of the nodes that are sure to
+ * have finished, and the `vote` (`winner`, `tally`, `tied`) of those that have one. One that is
+ * ill-typed, or reads a field or variable that cannot exist, is refused before the run starts. One
+ * that errors later fails its node.
  *
  * @generated from message senate.v1.Node
  */
@@ -50,7 +58,8 @@ export type Node = Message<"senate.v1.Node"> & {
   description: string;
 
   /**
-   * An expression that replaces the node's input. Also sees `input`. Gives a string.
+   * An expression that replaces the node's input. Also sees `input`, and `data`, which is that of
+   * the node that gave the input, or else the JSON in it. Gives a string.
    *
    * @generated from field: string input = 3;
    */
@@ -58,7 +67,7 @@ export type Node = Message<"senate.v1.Node"> & {
 
   /**
    * An expression that replaces the node's text. Also sees `text` and `data`. Gives a string. The
-   * node's data stays as it is.
+   * node's data stays as it is, unless it came from the old text and the new text has JSON too.
    *
    * @generated from field: string output = 4;
    */
@@ -335,7 +344,7 @@ export const ToolSchema: GenMessage<Tool> = /*@__PURE__*/
   messageDesc(file_senate_v1_flow, 2);
 
 /**
- * Each step gets the text of the one before. The last output is the result.
+ * Each step gets the text and the data of the one before. The last output is the result.
  *
  * @generated from message senate.v1.Sequential
  */
@@ -495,16 +504,17 @@ export type Voting = Message<"senate.v1.Voting"> & {
 
   /**
    * An expression that reads a vote. Also sees `text` and `data`. Gives a string; one that is
-   * empty, or missing from `choices` when there are any, abstains.
+   * empty, or missing from `choices` when there are any, abstains. If it errors, that ballot
+   * fails, and so does the vote unless `min_successes` allows for it.
    *
    * @generated from field: string vote_extractor = 2;
    */
   voteExtractor: string;
 
   /**
-   * What may be voted for. Without an extractor, voters are told the choices, and a reply counts
-   * only if a line or sentence of it is exactly one choice, ignoring case, markup and a "label:" in
-   * front. A reply with none, or with different ones, abstains.
+   * What may be voted for. Without an extractor, voters are told the choices, and each reply counts
+   * for the one that it concludes with, as `finalChoice` reads it. A choice that a reply only
+   * mentions or rejects never counts. A reply that states none, or is ambiguous, abstains.
    *
    * @generated from field: repeated string choices = 3;
    */
@@ -540,7 +550,8 @@ export type Voting = Message<"senate.v1.Voting"> & {
   confidence?: number | undefined;
 
   /**
-   * Go on if this many ballots' nodes succeed. A vote does not stop early before they have.
+   * Go on if this many ballots do not fail; one that abstains has not failed. A vote does not stop
+   * early before it has them. Default: the first failure fails the node.
    *
    * @generated from field: optional int32 min_successes = 8;
    */
@@ -600,8 +611,9 @@ export const MixtureSchema: GenMessage<Mixture> = /*@__PURE__*/
 /**
  * Roots get the input. Any other node starts the moment that its own parents have finished or been
  * skipped. It runs once if any incoming edge, and every required one, is followed; else it is
- * skipped. One followed edge passes its text as it is, and several pass sections. The result comes
- * from the nodes that ran and have no successor that ran: one's output, or several as sections.
+ * skipped. One followed edge passes its text as it is, and several pass sections. Without `result`,
+ * the result comes from the nodes that ran and have no successor that ran: one's output, or several
+ * as sections.
  *
  * @generated from message senate.v1.Dag
  */
@@ -621,7 +633,8 @@ export type Dag = Message<"senate.v1.Dag"> & {
   edges: Edge[];
 
   /**
-   * The name of the node whose whole output is the result.
+   * The name of the node whose whole output, data and vote included, is the result, whichever
+   * others ran. If it is skipped, the DAG fails with ERROR_REASON_RESULT_SKIPPED.
    *
    * @generated from field: string result = 3;
    */
@@ -687,8 +700,9 @@ export const EdgeSchema: GenMessage<Edge> = /*@__PURE__*/
 
 /**
  * Runs one node on each of many inputs. A failed item fails alone, but a spent limit above it fails
- * the batch. Its text is the successful items' texts, in order and joined by a blank line; at the
- * root it is empty.
+ * the batch. Its text is the successful items' texts, in order and joined by a blank line, and
+ * its data is the list of their data, with null for an item that has none. At the root both are
+ * empty.
  *
  * @generated from message senate.v1.Batch
  */
@@ -701,7 +715,8 @@ export type Batch = Message<"senate.v1.Batch"> & {
   node?: Node | undefined;
 
   /**
-   * The most items at a time, 1 to 10,000. Default: the server's CPU count.
+   * The most items at a time, 1 to 10,000. Default: 64, or the server's CPU count if every model in
+   * the batch is a `local/` one.
    *
    * @generated from field: optional int32 max_concurrency = 2;
    */
@@ -709,14 +724,17 @@ export type Batch = Message<"senate.v1.Batch"> & {
 
   /**
    * An expression that gives the list of items; one that is no string is passed as JSON. Also sees
-   * `input`, and `data`, which is the input parsed as JSON. Default: the run's `inputs`.
+   * `input` and `data`, as `Node.input` does. If it fails on a node's structured data, it is tried
+   * on the JSON in the input. Default: the run's `inputs`.
    *
    * @generated from field: string items = 3;
    */
   items: string;
 
   /**
-   * Fail unless this many items succeed. Default: 0 at the root; below it, 1 if there are items.
+   * Fail unless this many items succeed, and start no more once too many have failed. `ResumeRun`
+   * then retries the failed ones. Default: 0 at the root; below it, 1 if there are items, so that
+   * the next step never runs on nothing.
    *
    * @generated from field: optional int32 min_successes = 4;
    */

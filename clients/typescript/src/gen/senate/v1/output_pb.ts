@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file senate/v1/output.proto.
  */
 export const file_senate_v1_output: GenFile = /*@__PURE__*/
-  fileDesc("ChZzZW5hdGUvdjEvb3V0cHV0LnByb3RvEglzZW5hdGUudjEiowIKBk91dHB1dBIMCgR0ZXh0GAEgASgJEhEKCWRhdGFfanNvbhgCIAEoCRIfCgV1c2FnZRgDIAEoCzIQLnNlbmF0ZS52MS5Vc2FnZRIqCgtzdG9wX3JlYXNvbhgEIAEoDjIVLnNlbmF0ZS52MS5TdG9wUmVhc29uEiQKCG1lc3NhZ2VzGAUgAygLMhIuc2VuYXRlLnYxLk1lc3NhZ2USGAoQbWVzc2FnZXNfb21pdHRlZBgGIAEoCBIRCgl0cnVuY2F0ZWQYByABKAgSJQoEdm90ZRgKIAEoCzIVLnNlbmF0ZS52MS5Wb3RlUmVzdWx0SAASJwoFYmF0Y2gYCyABKAsyFi5zZW5hdGUudjEuQmF0Y2hSZXN1bHRIAEIICgZkZXRhaWwirQEKClZvdGVSZXN1bHQSDgoGd2lubmVyGAEgASgJEi8KBXRhbGx5GAIgAygLMiAuc2VuYXRlLnYxLlZvdGVSZXN1bHQuVGFsbHlFbnRyeRIMCgR0aWVkGAMgASgIEiIKB2JhbGxvdHMYBCADKAsyES5zZW5hdGUudjEuQmFsbG90GiwKClRhbGx5RW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgFOgI4ASKAAQoGQmFsbG90Eg0KBXZvdGVyGAEgASgJEg4KBHZvdGUYAiABKAlIABITCglhYnN0YWluZWQYAyABKAlIABIkCgVlcnJvchgEIAEoCzITLnNlbmF0ZS52MS5SdW5FcnJvckgAEhEKB3NraXBwZWQYBSABKAhIAEIJCgdvdXRjb21lIpkBCgtCYXRjaFJlc3VsdBIjCgVpdGVtcxgBIAMoCzIULnNlbmF0ZS52MS5CYXRjaEl0ZW0SEQoJc3VjY2VlZGVkGAIgASgFEg4KBmZhaWxlZBgDIAEoBRIpCg9zdWNjZWVkZWRfdXNhZ2UYBCABKAsyEC5zZW5hdGUudjEuVXNhZ2USFwoPbmV4dF9wYWdlX3Rva2VuGAUgASgJInAKCUJhdGNoSXRlbRINCgVpbmRleBgBIAEoBRIjCgZvdXRwdXQYAiABKAsyES5zZW5hdGUudjEuT3V0cHV0SAASJAoFZXJyb3IYAyABKAsyEy5zZW5hdGUudjEuUnVuRXJyb3JIAEIJCgdvdXRjb21lKtQBCgpTdG9wUmVhc29uEhsKF1NUT1BfUkVBU09OX1VOU1BFQ0lGSUVEEAASGQoVU1RPUF9SRUFTT05fQ09NUExFVEVEEAESGQoVU1RPUF9SRUFTT05fVFJVTkNBVEVEEAISGwoXU1RPUF9SRUFTT05fU0hPVUxEX1NUT1AQAxIeChpTVE9QX1JFQVNPTl9NQVhfSVRFUkFUSU9OUxAEEhoKFlNUT1BfUkVBU09OX01BWF9ST1VORFMQBRIaChZTVE9QX1JFQVNPTl9FQVJMWV9TVE9QEAZCD0ILT3V0cHV0UHJvdG9QAWIGcHJvdG8z", [file_senate_v1_conversation, file_senate_v1_error, file_senate_v1_usage]);
+  fileDesc("ChZzZW5hdGUvdjEvb3V0cHV0LnByb3RvEglzZW5hdGUudjEiuQIKBk91dHB1dBIMCgR0ZXh0GAEgASgJEhEKCWRhdGFfanNvbhgCIAEoCRIfCgV1c2FnZRgDIAEoCzIQLnNlbmF0ZS52MS5Vc2FnZRIqCgtzdG9wX3JlYXNvbhgEIAEoDjIVLnNlbmF0ZS52MS5TdG9wUmVhc29uEiQKCG1lc3NhZ2VzGAUgAygLMhIuc2VuYXRlLnYxLk1lc3NhZ2USGAoQbWVzc2FnZXNfb21pdHRlZBgGIAEoCBIRCgl0cnVuY2F0ZWQYByABKAgSFAoMZGF0YV9vbWl0dGVkGAggASgIEiUKBHZvdGUYCiABKAsyFS5zZW5hdGUudjEuVm90ZVJlc3VsdEgAEicKBWJhdGNoGAsgASgLMhYuc2VuYXRlLnYxLkJhdGNoUmVzdWx0SABCCAoGZGV0YWlsIq0BCgpWb3RlUmVzdWx0Eg4KBndpbm5lchgBIAEoCRIvCgV0YWxseRgCIAMoCzIgLnNlbmF0ZS52MS5Wb3RlUmVzdWx0LlRhbGx5RW50cnkSDAoEdGllZBgDIAEoCBIiCgdiYWxsb3RzGAQgAygLMhEuc2VuYXRlLnYxLkJhbGxvdBosCgpUYWxseUVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoBToCOAEigAEKBkJhbGxvdBINCgV2b3RlchgBIAEoCRIOCgR2b3RlGAIgASgJSAASEwoJYWJzdGFpbmVkGAMgASgJSAASJAoFZXJyb3IYBCABKAsyEy5zZW5hdGUudjEuUnVuRXJyb3JIABIRCgdza2lwcGVkGAUgASgISABCCQoHb3V0Y29tZSKZAQoLQmF0Y2hSZXN1bHQSIwoFaXRlbXMYASADKAsyFC5zZW5hdGUudjEuQmF0Y2hJdGVtEhEKCXN1Y2NlZWRlZBgCIAEoBRIOCgZmYWlsZWQYAyABKAUSKQoPc3VjY2VlZGVkX3VzYWdlGAQgASgLMhAuc2VuYXRlLnYxLlVzYWdlEhcKD25leHRfcGFnZV90b2tlbhgFIAEoCSJwCglCYXRjaEl0ZW0SDQoFaW5kZXgYASABKAUSIwoGb3V0cHV0GAIgASgLMhEuc2VuYXRlLnYxLk91dHB1dEgAEiQKBWVycm9yGAMgASgLMhMuc2VuYXRlLnYxLlJ1bkVycm9ySABCCQoHb3V0Y29tZSrUAQoKU3RvcFJlYXNvbhIbChdTVE9QX1JFQVNPTl9VTlNQRUNJRklFRBAAEhkKFVNUT1BfUkVBU09OX0NPTVBMRVRFRBABEhkKFVNUT1BfUkVBU09OX1RSVU5DQVRFRBACEhsKF1NUT1BfUkVBU09OX1NIT1VMRF9TVE9QEAMSHgoaU1RPUF9SRUFTT05fTUFYX0lURVJBVElPTlMQBBIaChZTVE9QX1JFQVNPTl9NQVhfUk9VTkRTEAUSGgoWU1RPUF9SRUFTT05fRUFSTFlfU1RPUBAGQg9CC091dHB1dFByb3RvUAFiBnByb3RvMw", [file_senate_v1_conversation, file_senate_v1_error, file_senate_v1_usage]);
 
 /**
  * What a node gives. Nothing is shortened silently: an output over 3 MiB fails its node.
@@ -32,7 +32,9 @@ export type Output = Message<"senate.v1.Output"> & {
   text: string;
 
   /**
-   * The answer as JSON, where an `output_schema` asked for it.
+   * The node's data, as JSON; empty if it has none. `Node` says what a node's data is. A run's
+   * result and a batch's items always carry it. An event leaves it out where it is only the JSON in
+   * `text`.
    *
    * @generated from field: string data_json = 2;
    */
@@ -67,11 +69,21 @@ export type Output = Message<"senate.v1.Output"> & {
   messagesOmitted: boolean;
 
   /**
-   * The token limit cut off some text that went into this output.
+   * The token limit cut off some text that went into this output: its own reply, a branch, ballot,
+   * item, round or member's result, or what one of those was given by an earlier step or by an
+   * expression. Only agents with `allow_truncation` can cause it.
    *
    * @generated from field: bool truncated = 7;
    */
   truncated: boolean;
+
+  /**
+   * `data_json` is left out, because it is a batch's or repeats `text`, and the two are over 3 MiB.
+   * An expression that reads a node's omitted data fails.
+   *
+   * @generated from field: bool data_omitted = 8;
+   */
+  dataOmitted: boolean;
 
   /**
    * What the pattern adds.
@@ -182,7 +194,7 @@ export type Ballot = Message<"senate.v1.Ballot"> & {
     case: "abstained";
   } | {
     /**
-     * The voter failed.
+     * The voter failed, or `vote_extractor` did on its reply.
      *
      * @generated from field: senate.v1.RunError error = 4;
      */
@@ -320,7 +332,8 @@ export enum StopReason {
   COMPLETED = 1,
 
   /**
-   * The token limit cut the reply off, and `allow_truncation` is set.
+   * The token limit cut the reply off, and `allow_truncation` is set. A loop, debate or vote may
+   * put its own reason here instead, so test `Output.truncated`.
    *
    * @generated from enum value: STOP_REASON_TRUNCATED = 2;
    */
