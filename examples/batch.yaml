@@ -14,7 +14,6 @@ sequential:
     - name: answers
       batch:
         items: data.questions
-        max_concurrency: 5
         node:
           name: expert
           agent:

@@ -19,6 +19,7 @@ EXAMPLES = ROOT / "examples"
 ALL_FIELDS = {
     "sentiment": "positive",
     "notes": "shorter",
+    "comment": "fine",
     "risk": 4,
     "questions": ["why", "how"],
     "team": "billing",
@@ -57,6 +58,21 @@ def test_a_flow_runs(senate, model, name):
     calls, last = FLOWS[name]
     assert run.usage.model_calls == calls
     assert only(senate.events(run.id), "model_call_finished")[-1].path.startswith(last)
+
+
+@pytest.mark.parametrize("dressing", ["```json\n{}\n```", "Here you are:\n```\n{}\n```\nEnjoy!"])
+def test_the_batch_example_reads_fenced_json(senate, model, dressing):
+    model.script = lambda r: dressing.format(obliging(r)) if "List" in r.system else r.text
+    run = senate.execute(load_flow(EXAMPLES / "batch.yaml"))
+    assert (run.output.text, run.usage.model_calls) == ("x\n\nFindings:\nwhy\n\nhow", 4)
+
+
+@pytest.mark.parametrize("risk", [1, 4])
+def test_the_dag_example_gives_its_data_whichever_branches_run(senate, model, monkeypatch, risk):
+    monkeypatch.setitem(ALL_FIELDS, "risk", risk)
+    model.script = obliging
+    output = senate.execute(load_flow(EXAMPLES / "dag.yaml")).output
+    assert (output.text, output.data_json) == ("fine", '{"comment": "fine", "approved": false}')
 
 
 def test_the_team_config_runs(serve, model):

@@ -1,9 +1,11 @@
-import os
+import json
 
 import grpc
+import pytest
 
 from senate import v1 as pb
-from tests.support.flows import agent, batch, by_name, echo, loop, parallel, sequential
+from senate.flow.local_models import is_all_local
+from tests.support.flows import agent, batch, by_name, echo, loop, parallel, sequential, team, who
 from tests.support.model import http_error
 from tests.support.server import refused, until
 
@@ -34,16 +36,69 @@ def test_an_empty_list_is_an_empty_batch(senate):
     assert senate.execute(batch("a", items="[]")).output.batch.succeeded == 0
 
 
-def test_max_concurrency_is_kept_and_defaults_to_the_cpu_count(senate, model):
-    for limit, fields in ((3, {"max_concurrency": 3}), (os.cpu_count(), {})):
+def test_max_concurrency_is_kept_and_defaults_to_64(senate, model):
+    for limit, fields in ((3, {"max_concurrency": 3}), (64, {})):
 
         async def when_full(_, limit=limit):
             await until(lambda: model.most_in_flight >= limit)
             return "ok"
 
         model.reset(when_full)
-        senate.execute(batch("a", **fields), inputs=["x"] * (4 * limit))
+        senate.execute(batch("a", **fields), inputs=["x"] * (2 * limit))
         assert model.most_in_flight == limit
+
+
+def test_only_a_batch_of_local_models_alone_is_held_to_the_cpu_count():
+    local = agent("a", model="local/m")
+    assert is_all_local(sequential(local, team(local, lead={"model": "local/n"})))
+    assert not is_all_local(sequential(local, agent("b", model="openai/m")))
+    assert not is_all_local(agent("a", model="local/m", fallback_models=["openai/m"]))
+    assert not is_all_local(team(local, lead={"model": "openai/m"}))
+
+
+def test_a_flow_stops_if_every_item_fails_and_a_resume_retries_them(senate, model):
+    model.script = fail_on_bad
+    failure = senate.fails(sequential(batch("a"), "approver"), inputs=["bad", "bad"])
+    assert (failure.reason, failure.path) == ("TOO_FEW_SUCCESSES", "sequential/batch")
+    assert "0 of 2 succeeded and min_successes is 1; sequential/batch/a#1" in failure.message
+    assert list(map(who, model.requests)) == ["a", "a"]
+    model.script = echo
+    assert senate.resume(failure.run_id).output.text == "approver(a(bad)\n\na(bad))"
+
+
+@pytest.mark.parametrize(
+    ("flow", "succeeds"),
+    [
+        (batch("a", items="['bad']"), True),
+        (batch("a", items="['bad', '1']", min_successes=2), False),
+        (batch("a", items="['bad', '1']", min_successes=1), True),
+        (sequential(batch("a", items="['bad']", min_successes=0)), True),
+        (sequential(batch("a", items="[]")), True),
+        (sequential(batch("a", items="[]", min_successes=1)), False),
+        (parallel(batch("a", items="['bad']"), "b", min_successes=1), True),
+    ],
+)
+def test_min_successes_and_its_defaults(senate, model, flow, succeeds):
+    model.script = fail_on_bad
+    reason = senate.finish(senate.start(flow)).error.reason
+    assert reason == (0 if succeeds else pb.ERROR_REASON_TOO_FEW_SUCCESSES)
+
+
+def test_no_item_starts_once_too_many_have_failed(senate, model):
+    model.script = fail_on_bad
+    flow = batch("a", min_successes=4, max_concurrency=1)
+    run_id = senate.fails(flow, inputs=["1", "bad", "bad", "4", "5"]).run_id
+    assert len(model.requests) == 3
+    model.reset(echo)
+    assert (senate.resume(run_id).output.batch.succeeded, len(model.requests)) == (5, 4)
+
+
+def test_data_that_is_too_large_is_left_out_and_fails_only_its_reader(senate, model):
+    model.script = by_name(a=json.dumps(["x" * 400_000]), last="ok")
+    output = senate.execute(sequential(batch("a")), inputs="x" * 5).output
+    assert (output.data_json, output.data_omitted, output.batch.succeeded) == ("", True, 5)
+    reader = agent("last", input="string(size(data))")
+    assert senate.fails(sequential(batch("a"), reader), inputs="x" * 5).reason == "OUTPUT_TOO_LARGE"
 
 
 def test_results_past_4_mib_reach_a_default_client(senate, model):

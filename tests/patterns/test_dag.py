@@ -1,6 +1,6 @@
 from itertools import permutations
 
-from tests.support.flows import agent, by_name, dag, echo, edge, sequential, who
+from tests.support.flows import agent, by_name, dag, echo, edge, sequential, voting, who
 from tests.support.server import flatten, only, until
 
 
@@ -77,3 +77,25 @@ def test_the_deepest_of_a_name_is_seen_whatever_the_order_of_edges(senate):
     edges = ["old>new", "new>via", "via>reader", "old>reader"]
     for order in permutations(edges):
         assert senate.text(dag([reader, "via", new, old], *order)) == "new"
+
+
+def test_the_result_is_one_nodes_whole_output_whichever_others_ran(senate, model):
+    model.script = by_name(v1="yes", v2="yes")
+    last = voting("v1", "v2", name="last", choices=["yes"])
+    edges = [edge("gate", "extra", condition="task == 'more'"), "first>last", "extra>last"]
+    flow = dag(["gate", "first", "extra", last, "after"], *edges, "last>after", result="last")
+    for text in ("more", "less"):
+        output = senate.execute(flow, text).output
+        assert (output.text, output.vote.winner) == ("yes", "yes")
+
+
+def test_only_the_results_text_is_streamed_as_final(senate):
+    events = flatten(senate.stream(dag(["a", "b", "c"], "a>b", result="a")))
+    assert {event.path for event in events if event.text_delta.final} == {"dag/a"}
+
+
+def test_a_result_that_is_skipped_or_unknown_fails(senate):
+    flow = dag(["a", "b"], edge("a", "b", condition="text == ''"), result="b")
+    assert senate.fails(flow).reason == "RESULT_SKIPPED"
+    flow.dag.result = "bb"
+    assert "did you mean 'b'" in senate.fails(flow).faults["spec.node.dag.result"]

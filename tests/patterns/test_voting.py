@@ -1,4 +1,3 @@
-import random
 from collections import Counter
 from math import comb
 
@@ -7,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from senate import v1 as pb
-from senate.engine.choices import read_choices
 from senate.engine.early_stop import next_wave
 from tests.support.flows import by_name, voting
 from tests.support.model import http_error
@@ -47,6 +45,27 @@ def test_empty_and_unlisted_votes_abstain_and_no_vote_fails(senate, model):
     ballots = senate.execute(flow).output.vote.ballots
     assert [ballot.WhichOneof("outcome") for ballot in ballots] == ["vote", *["abstained"] * 2]
     assert senate.fails(voting("b", "c", choices=["yes", "no"])).reason == "NO_VOTES"
+
+
+def test_a_reply_counts_for_the_choice_that_it_concludes_with(senate, model):
+    model.script = by_name(a="The answer is C.\nWrong option: B", b="The answer is (C).", c="B")
+    assert senate.execute(voting("a", "b", "c", choices=[*"ABCD"])).output.vote.tally == {
+        "C": 2,
+        "B": 1,
+    }
+
+
+def test_an_extractor_that_errors_fails_that_ballot(senate, model):
+    model.script = by_name(a='```json\n{"label": "yes"}\n```', b="No JSON.")
+    flow = voting("a", "b", vote_extractor="data.label")
+    failure = senate.fails(flow)
+    assert (failure.reason, failure.message.count("for b, ")) == ("EXPRESSION_FAILED", 1)
+    flow.voting.min_successes = 2
+    assert senate.fails(flow).reason == "TOO_FEW_SUCCESSES"
+    flow.voting.min_successes = 1
+    good, bad = senate.execute(flow).output.vote.ballots
+    assert (good.vote, bad.error.path) == ("yes", "voting/b")
+    assert bad.error.reason == pb.ERROR_REASON_EXPRESSION_FAILED
 
 
 def test_samples_have_paths_of_their_own(senate):
@@ -98,31 +117,3 @@ def test_confidence_is_the_beta_posterior(lead, runner_up, confidence):
     posterior = sum(comb(tosses, heads) for heads in range(leader + 1)) / 2**tosses
     stopped = next_wave(Counter(a=leader, b=runner_up), 1000, confidence) == 0
     assert stopped == (posterior > confidence) or posterior == pytest.approx(confidence)
-
-
-def test_any_choice_is_read_back_from_any_dressing():
-    dressings = ["{}", "**{}**.", "Answer: {}", "- {}", "I thought. {}!", "<b>{}</b>", '"{}"']
-    choices = ["C++", "C#", "C", "-1", "1", "1.5", "3:1", "Dr. No", "n/a", "oui, merci"]
-    rng = random.Random(1)
-    for choice in choices:
-        for dressing in dressings[:4] if "." in choice else dressings:
-            text = dressing.format(rng.choice([choice.upper(), choice.lower()]))
-            assert read_choices(text, choices) == [choice], text
-
-
-@pytest.mark.parametrize(
-    ("reply", "found"),
-    [
-        ("NOT POSITIVE", []),
-        ("It is positive, I think.", []),
-        ("Positive? Hardly.", []),
-        ("~~positive~~", []),
-        ("positive\nnegative", ["negative", "positive"]),
-        ("Negative. Answer: positive", ["negative", "positive"]),
-        ("**Sentiment:** Negative", ["negative"]),
-        ("## Positive\nThe tone is not negative.", ["positive"]),
-        ('{\n  "sentiment": "negative"\n}', ["negative"]),
-    ],
-)
-def test_prose_counts_only_when_a_line_or_sentence_is_a_choice(reply, found):
-    assert read_choices(reply, SENTIMENTS) == found

@@ -114,11 +114,13 @@ def test_a_later_batch_keeps_its_items_as_it_shrinks_and_grows(senate, model):
 def test_any_number_of_items_may_fail_and_be_replayed(senate, model, monkeypatch):
     monkeypatch.setattr("senate.engine.context.MAX_NODES_WITHOUT_A_CALL", 10)
     assert (
-        senate.execute(batch(agent("a", input="vars.no")), inputs="x" * 30).output.batch.failed
+        senate.execute(batch(agent("a", input="data.no")), inputs="x" * 30).output.batch.failed
         == 30
     )
     model.script = lambda _: http_error(400)
-    run_id = senate.fails(sequential(batch("a"), "last"), inputs="x" * 30).run_id
+    run_id = senate.fails(
+        sequential(batch("a", min_successes=0, max_concurrency=2), "last"), inputs="x" * 30
+    ).run_id
     model.script = echo
     assert senate.resume(run_id).state == pb.RUN_STATE_SUCCEEDED
 

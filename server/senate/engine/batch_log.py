@@ -1,7 +1,7 @@
 """Keeps a batch's items where `ListBatchItems` finds them."""
 
 from senate import v1 as pb
-from senate.engine.results import Result
+from senate.engine.results import Result, show_data
 from senate.engine.scope import Scope
 from senate.errors import NodeError
 from senate.store import batch_items
@@ -22,6 +22,7 @@ class BatchLog:
             return
         if isinstance(outcome, Result):
             entry = pb.BatchItem(index=index, output=outcome.output)
+            show_data(entry.output)
         else:
             entry = pb.BatchItem(index=index, error=outcome.to_proto())
         self._context.journal.attach(batch_items.save(self._context.id, self._path, entry))

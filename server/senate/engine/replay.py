@@ -1,4 +1,8 @@
-"""What a run's log says has happened, so that running the same tree again repeats none of it."""
+"""What a run's log says has happened, so that running the same tree again repeats none of it.
+
+Outputs, replies and tools' results stay in the log. Only their sequence numbers are kept here, and
+each is read again if the replay needs it.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,8 +12,10 @@ import msgspec
 
 from senate import v1 as pb
 from senate.engine.tally import Tally
+from senate.errors import Reason
 from senate.flow.limits import replaced
 from senate.flow.tree import is_within
+from senate.store.event_reader import EventReader
 
 
 def digest(text: str) -> int:
@@ -17,21 +23,33 @@ def digest(text: str) -> int:
 
 
 def output_digest(output: pb.Output) -> int:
-    return digest(f"{len(output.data_json)}:{output.data_json}{output.text}")
+    return digest(f"{output.truncated}{len(output.data_json)}:{output.data_json}{output.text}")
 
 
 class NodeRecord(msgspec.Struct):
     input_digest: int | None = None
+    # The sequence numbers of the latest events that began or skipped it, and that ended it.
+    began_at: int = 0
+    ended_at: int = 0
     # Set while its start is in the log and still counts; seconds since 1970.
     start_time: float | None = None
     # Set if it succeeded.
     output_digest: int | None = None
     failure: pb.RunError | None = None
+    truncated: bool = False
     absorbed: bool = False
     skipped: bool = False
     batch_item: bool = False
-    # By turn: a ModelCallFinished. As bytes, since a message would keep its whole page alive.
+    has_children: bool = False
+    # The sequence numbers of its replies, by turn, and of its tools' results.
+    replies_at: dict[int, int] = {}
+    results_at: list[int] = []
+    # By turn: a serialized ModelCallFinished. Empty until `Replay.load_turns`.
     replies: dict[int, bytes] = {}
+
+    @property
+    def has_work(self) -> bool:
+        return self.has_children or bool(self.replies_at)
 
     @property
     def is_open(self) -> bool:
@@ -43,11 +61,13 @@ class CallRecord(msgspec.Struct):
     squad_formed: bool = False
     # By phase: when its wait began, or None if that was in an earlier attempt.
     waits: dict[int, float | None] = {}
+    # Unset until `Replay.load_turns` for the agent that made the call.
     result: pb.ToolResult | None = None
 
 
 class Replay:
-    def __init__(self, limits: pb.Limits) -> None:
+    def __init__(self, limits: pb.Limits, log: EventReader) -> None:
+        self._log = log
         # The run's, as the latest attempt has them.
         self.limits = limits
         # By path: a try that was sent and never ended.
@@ -59,6 +79,29 @@ class Replay:
         self._open_paths: list[str] | None = None
         self._calls: dict[str, CallRecord] = defaultdict(CallRecord)
         self._usage: dict[str, Tally] = defaultdict(Tally)
+
+    async def read_log(self) -> None:
+        async for event in self._log.read_all():
+            self.apply(event)
+
+    def node(self, path: str) -> NodeRecord | None:
+        return self._nodes.get(path)
+
+    async def whole_input(self, record: NodeRecord) -> str | None:
+        """The input that a node began with, unless it was too long to be logged."""
+        started = (await self._log.read(record.began_at)).node_started
+        return started.input if digest(started.input) == record.input_digest else None
+
+    async def output(self, record: NodeRecord) -> pb.Output:
+        return (await self._log.read(record.ended_at)).node_finished.output
+
+    async def load_turns(self, record: NodeRecord) -> None:
+        for turn, sequence in record.replies_at.items():
+            event = await self._log.read(sequence)
+            record.replies[turn] = event.model_call_finished.SerializeToString()
+        for sequence in record.results_at:
+            finished = (await self._log.read(sequence)).tool_call_finished
+            self._calls[finished.call_id].result = finished.result
 
     def take_node(self, path: str, input_digest: int | None) -> NodeRecord:
         """A node runs once in an execution, so its record is handed over and not kept."""
@@ -92,13 +135,8 @@ class Replay:
         self.limits = replaced(self.limits, event.run_resumed.limits)
         for call in self._calls.values():
             call.waits = dict.fromkeys(call.waits)
-        fruitless = {
-            path
-            for path, record in self._nodes.items()
-            if record.failure
-            and record.failure.reason == pb.ERROR_REASON_NO_VOTES
-            and record.failure.path == path
-        }
+        fruitless = self._failed_of_itself(pb.ERROR_REASON_NO_VOTES)
+        short = self._failed_of_itself(pb.ERROR_REASON_TOO_FEW_SUCCESSES)
         for path, record in self._nodes.items():
             failed_item = record.batch_item and record.failure is not None
             if failed_item and event.run_resumed.retry_failed_items:
@@ -106,39 +144,58 @@ class Replay:
                     self._reopen(above)
             elif record.output_digest is None and not record.absorbed:
                 self._reopen(path)
+        # With its failed items standing, a batch that had too few could only fail the same way.
+        if short := {path for path in short if self._is_reached_again(path)}:
+            for path, record in self._nodes.items():
+                if record.batch_item and record.failure and _parent(path) in short:
+                    self._reopen(path)
         # With its ballots standing, a vote that nobody cast could only fail the same way.
         if again := {path for path in fruitless if self._is_reached_again(path)}:
             self._nodes = {
                 path: record
                 for path, record in self._nodes.items()
-                if again.isdisjoint(_path_and_ancestors(path.rpartition("/")[0]))
+                if again.isdisjoint(_path_and_ancestors(_parent(path)))
             }
+
+    def _failed_of_itself(self, reason: Reason) -> set[str]:
+        failures = ((path, record.failure) for path, record in self._nodes.items())
+        return {path for path, f in failures if f and (f.reason, f.path) == (reason, path)}
 
     def _is_reached_again(self, path: str) -> bool:
         return not any(self._nodes[each].failure for each in _path_and_ancestors(path))
 
     def _reopen(self, path: str) -> None:
         record = self._nodes[path]
-        if record.failure and record.failure.reason == pb.ERROR_REASON_INVALID_OUTPUT:
+        reason = record.failure and record.failure.reason
+        if reason == pb.ERROR_REASON_INVALID_OUTPUT:
             # With all its answers standing, the agent could only fail the same way.
-            record.replies.pop(max(record.replies, default=0), None)
+            record.replies_at.pop(max(record.replies_at, default=0), None)
+        elif reason == pb.ERROR_REASON_EXPRESSION_FAILED and not record.has_work:
+            # If it was `input` that failed, the logged input is only what that was given.
+            record.input_digest = None
         record.start_time = record.output_digest = record.failure = None
         record.absorbed = False
 
     def _on_node_started(self, event: pb.Event) -> None:
         record = self.take_node(event.path, event.node_started.input_digest)
-        record.start_time = _seconds(event)
+        record.start_time, record.began_at = _seconds(event), event.sequence
         record.batch_item = event.node_started.batch_item
         self._nodes[event.path] = record
+        if parent := self._nodes.get(_parent(event.path)):
+            parent.has_children = True
 
     def _on_node_finished(self, event: pb.Event) -> None:
         finished = event.node_finished
         if finished.skipped:
-            self._nodes[event.path] = NodeRecord(skipped=True)
-        elif finished.HasField("output"):
-            self._nodes[event.path].output_digest = output_digest(finished.output)
+            self._nodes[event.path] = NodeRecord(skipped=True, began_at=event.sequence)
+            return
+        record = self._nodes[event.path]
+        record.ended_at = event.sequence
+        if finished.HasField("output"):
+            output = finished.output
+            record.output_digest = output_digest(output)
+            record.truncated = output.truncated or output.stop_reason == pb.STOP_REASON_TRUNCATED
         else:
-            record = self._nodes[event.path]
             record.output_digest = None
             # A node is cancelled for its parent's sake, and that reason may not come again.
             if finished.error.reason == pb.ERROR_REASON_CANCELLED:
@@ -161,7 +218,7 @@ class Replay:
         self.lost_tries.pop(event.path, None)
         self._charge(event.path, Tally.of(finished.usage))
         if finished.HasField("reply"):
-            self._nodes[event.path].replies[finished.turn] = finished.SerializeToString()
+            self._nodes[event.path].replies_at[finished.turn] = event.sequence
 
     def _on_call_waiting(self, event: pb.Event) -> None:
         call = event.call_waiting
@@ -176,8 +233,7 @@ class Replay:
 
     def _on_tool_call_finished(self, event: pb.Event) -> None:
         finished = event.tool_call_finished
-        result = pb.ToolResult(text=finished.result.text, is_error=finished.result.is_error)
-        self._calls[finished.call_id].result = result
+        self._nodes[event.path].results_at.append(event.sequence)
         self.inherited_waits.pop(finished.call_id, None)
 
     def _on_squad_formed(self, event: pb.Event) -> None:
@@ -191,7 +247,11 @@ class Replay:
 def _path_and_ancestors(path: str) -> Iterator[str]:
     while path:
         yield path
-        path = path.rpartition("/")[0]
+        path = _parent(path)
+
+
+def _parent(path: str) -> str:
+    return path.rpartition("/")[0]
 
 
 def _seconds(event: pb.Event) -> float:

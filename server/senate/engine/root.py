@@ -2,6 +2,7 @@
 
 from senate import v1 as pb
 from senate.engine.context import RunContext
+from senate.engine.results import Answer
 from senate.engine.scope import Scope, Task
 from senate.flow.limits import from_ceilings, tightest
 
@@ -18,7 +19,7 @@ def root_scope(context: RunContext, flow: pb.Node) -> Scope:
         flow.ClearField("limits")  # They are among the caller's.
     stated = tightest(flow.limits, context.replay.limits)
     flow.limits.CopyFrom(tightest(stated, from_ceilings(context.services.config.server.limits)))
-    root = Scope(context, None, Task(flow, spec.input))
+    root = Scope(context, None, Task(flow, Answer(spec.input)))
     root.final = root.converses = True
     if not stated.HasField("max_model_calls"):
         root.items_have_default_limit = flow.HasField("batch")

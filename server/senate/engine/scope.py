@@ -1,25 +1,35 @@
-"""One node as it runs. Events, usage, limits, cancellation and replay happen here, once."""
+"""One node as it runs. Events, usage, limits, cancellation and replay happen here, once.
+
+A node's record in the log is *current* if the node began after everything that it depends on had
+ended. What a current record says stands: the node's outcome, its input, and that it ran or was
+skipped. It is not worked out again, because a later release might read the same replies otherwise.
+A record stops being current when `ResumeRun` redoes something before it. The node then runs again,
+and reuses its logged replies if its input is the same.
+"""
 
 import math
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, TypeAlias
 
 import anyio
 import msgspec
+from msgspec.structs import astuple
 
 from senate import v1 as pb
-from senate.engine import sandbox
+from senate.engine import evaluation
 from senate.engine.budget import Budget, budgets_for
 from senate.engine.context import RunContext
+from senate.engine.evaluation import Evaluated
 from senate.engine.replay import NodeRecord, digest, output_digest
-from senate.engine.results import Answer, Answers, Result, fit
+from senate.engine.results import Answer, Answers, Result, add_data, fit
 from senate.engine.tally import Tally
-from senate.errors import NodeError, quote
+from senate.errors import NodeError
 from senate.flow import expressions, limits
-from senate.flow.expressions import ExpressionError, Signature
-from senate.flow.tree import is_within, kind_of
+from senate.flow.expressions import Signature
+from senate.flow.reading.json_values import json_in
+from senate.flow.tree import descendants, is_within, kind_of
 from senate.fork import concurrently
 from senate.tools.tool import Tool
 
@@ -32,7 +42,8 @@ class Task(msgspec.Struct):
     """A child to run."""
 
     node: pb.Node
-    input: str
+    # None if only the log knows it.
+    input: Answer | None
     # Its round, iteration or the like, from 1, where the same node runs more than once.
     repeat: int = 0
     # If the same node's later inputs extend this one: the offsets at which each form of it ended.
@@ -50,6 +61,16 @@ class Scope:
         self.path: str = f"{parent.path}/{task.label}" if parent else task.label
         self.usage = context.replay.take_usage(self.path)
         self.record = NodeRecord()
+        # After its `input` expression.
+        self.input = task.input or Answer("")
+        # Its logged output stands, and its pattern runs only to bring back its children's.
+        self.stands = False
+        # Its parent reads no more of its result than `truncated` and `produced`.
+        self.is_only_counted = False
+        # The sequence number of the latest end of it, or of a node that it depends on or holds.
+        self.ended_at: int = parent._follows if parent else 0
+        # The same for the nodes that it depends on, and the children that it has kept.
+        self._follows: int = self.ended_at
         # Its text will be the run's answer.
         self.final = False
         # It takes the run's history, and gives back messages.
@@ -87,7 +108,9 @@ class Scope:
         """Run children at once, and give the results of those that succeed."""
         children = [self.child(task) for task in tasks]
         outcomes = await self.run_children(children, tolerant=min_successes > 0)
-        self.require_successes(children, outcomes, min_successes)
+        errors = [outcome for outcome in outcomes if isinstance(outcome, NodeError)]
+        require_successes(len(outcomes), errors, min_successes)
+        absorb_failures(children, outcomes)
         return [outcome for outcome in outcomes if isinstance(outcome, Result)]
 
     async def run_children(
@@ -97,60 +120,61 @@ class Scope:
         self.keep(*(outcome for outcome in outcomes if isinstance(outcome, Result)))
         return outcomes
 
-    def require_successes(
-        self, children: Sequence["Scope"], outcomes: Sequence[Result | NodeError], least: int
-    ) -> None:
-        errors = [outcome for outcome in outcomes if isinstance(outcome, NodeError)]
-        if (succeeded := len(outcomes) - len(errors)) < least:
-            raise NodeError(
-                pb.ERROR_REASON_TOO_FEW_SUCCESSES,
-                f"{succeeded} of {len(outcomes)} succeeded and min_successes is {least}; "
-                f"{errors[0].path} failed with: {errors[0]}",
-            )
-        for child, outcome in zip(children, outcomes, strict=True):
-            if isinstance(outcome, NodeError):
-                child.absorb_failure()
+    def child(
+        self, task: Task, *, final: bool = False, sees: Answers | None = None, after: int = 0
+    ) -> "Scope":
+        """A child to run by hand.
 
-    def child(self, task: Task, *, final: bool = False, sees: Answers | None = None) -> "Scope":
-        """A child to run by hand. Its `outputs` are whatever was kept, and `sees`."""
+        It depends on whatever was kept, and on the siblings that gave `sees`, the last of which
+        has `after` as its `ended_at`.
+        """
         child = Scope(self.context, self, task)
         child.final = final and self.final
         child._sees = sees or {}
+        child._follows = child.ended_at = max(self._follows, after)
         return child
 
     def keep(self, *results: Result) -> None:
         """Let later expressions see these children's outputs. The last of a name wins."""
+        self._follows = self.ended_at
         for result in results:
             self._produced |= result.produced
 
+    def began(self, node: pb.Node, repeat: int = 0, *, after: int = 0) -> bool | None:
+        """Whether an earlier execution chose to run this child. None if it is yet to be chosen."""
+        record = self.context.replay.node(self._path_of(Task(node, None, repeat)))
+        if record is None:
+            return False if self.stands else None
+        return not record.skipped if record.began_at > max(self._follows, after) else None
+
+    def was_truncated(self, task: Task) -> bool:
+        """For a child that an earlier execution ran, and that this one will not reach."""
+        record = self.context.replay.node(self._path_of(task))
+        return record is not None and record.truncated
+
     def skip(self, task: Task) -> None:
-        path = f"{self.path}/{task.label}"
+        path = self._path_of(task)
         if not self.context.replay.take_node(path, None).skipped:
             finished = pb.NodeFinished(skipped=True)
             self.context.journal.emit(pb.Event(path=path, node_finished=finished))
 
     async def evaluate(
-        self, source: str, shape: Signature, sees: Answers | None = None, **variables: Any
-    ) -> Any:
-        try:
-            expression = expressions.check_expression(source, shape)
-            names = expression.names
-            used = {name: value for name, value in variables.items() if name in names}
-            if "task" in names:
-                used["task"] = self.context.spec.input
-            if "vars" in names:
-                used["vars"] = dict(self.context.spec.vars)
-            if "outputs" in names:
-                visible = self._visible() | (sees or {})
-                used["outputs"] = {
-                    name: answer.variables()
-                    for name, answer in visible.items()
-                    if expression.reads_any_output or name in expression.output_names
-                }
-            return await sandbox.evaluate(source, shape, used)
-        except ExpressionError as error:
-            message = f"the expression {quote(source)} failed: {error}"
-            raise NodeError(pb.ERROR_REASON_EXPRESSION_FAILED, message) from None
+        self,
+        source: str,
+        shape: Signature,
+        subject: Answer,
+        sees: Answers | None = None,
+        **variables: Any,
+    ) -> Evaluated:
+        """The subject is what the expression knows as `text` or `input`, and as `data`."""
+        return await evaluation.evaluate(
+            source,
+            shape,
+            subject,
+            variables,
+            self.context.spec,
+            lambda: self._visible() | (sees or {}),
+        )
 
     @property
     def deadline(self) -> float:
@@ -183,19 +207,50 @@ class Scope:
 
     async def execute(self) -> Result:
         await self.context.admit_node()
-        node, text, input_error = self._task.node, self._task.input, None
-        if node.input:
-            try:
-                text = await self.evaluate(node.input, expressions.INPUT, input=text)
-            except NodeError as error:
-                input_error = error
-        self._begin(text)
+        logged = self.context.replay.node(self.path)
+        current = logged if logged and logged.began_at > self._follows else None
+        try:
+            if current and (current.failure or current.output_digest is not None):
+                return await self._stand(current)
+            return await self._run(current)
+        finally:
+            self.ended_at = max(self.ended_at, self.record.ended_at)
+            if self.parent is not None:
+                self.parent.ended_at = max(self.parent.ended_at, self.ended_at)
+
+    async def _stand(self, record: NodeRecord) -> Result:
+        """Give the logged outcome."""
+        context, node = self.context, self._task.node
+        self.record = context.replay.take_node(self.path, record.input_digest)
+        context.note_progress()
+        if record.failure is not None:
+            raise NodeError.from_proto(record.failure)
+        if any(context.keeps_output(below.name) for below in descendants(node)):
+            self.stands = True
+            # What the pattern would now make of its children does not matter, nor if it fails.
+            with suppress(NodeError):
+                await self._read_input(record)
+            with suppress(NodeError):
+                await self._work_within_limits()
+        unread = self.is_only_counted and not context.keeps_output(node.name)
+        output = pb.Output() if unread else await context.replay.output(record)
+        output.truncated = record.truncated
+        return self._result(output)
+
+    async def _run(self, current: NodeRecord | None) -> Result:
+        input_error = None
+        try:
+            await self._read_input(current)
+        except NodeError as error:
+            input_error = error
+        self._begin(current)
         if self.record.failure is not None:
             raise NodeError.from_proto(self.record.failure)
         try:
             if input_error is not None:
                 raise input_error
-            return self._succeed(await self._work_within_limits(text))
+            await self.context.replay.load_turns(self.record)
+            return self._succeed(await self._work_within_limits())
         except NodeError as error:
             error.path = error.path or self.path
             self._finish(error)
@@ -205,8 +260,30 @@ class Scope:
                 self._finish(NodeError(pb.ERROR_REASON_CANCELLED, "cancelled", self.path))
             raise
 
-    def _begin(self, text: str) -> None:
-        self.record = self.context.replay.take_node(self.path, input_digest := digest(text))
+    async def _read_input(self, current: NodeRecord | None) -> None:
+        """Work out the input. Where it differs from the one in a current record, that one holds."""
+        error = None
+        if self._task.input is None:
+            problem = "an earlier release began this node on an input that is lost; start a new run"
+            error = NodeError(pb.ERROR_REASON_INTERNAL, problem)
+        elif source := self._task.node.input:
+            try:
+                text, truncated = await self.evaluate(source, expressions.INPUT, self.input)
+                self.input = Answer(text, truncated=truncated)
+            except NodeError as failure:
+                error = failure
+        if current and current.input_digest is not None:
+            differs = error or digest(self.input.text) != current.input_digest
+            if differs and (text := await self.context.replay.whole_input(current)) is not None:
+                self.input, error = self.input.with_text(text), None
+        if error is not None:
+            raise error
+
+    def _begin(self, current: NodeRecord | None) -> None:
+        text = self.input.text
+        input_digest = current.input_digest if current else None
+        input_digest = digest(text) if input_digest is None else input_digest
+        self.record = self.context.replay.take_node(self.path, input_digest)
         if self.record.start_time is not None:
             self.context.note_progress()
             return
@@ -220,14 +297,14 @@ class Scope:
         started.input_digest = input_digest
         self.context.journal.emit(event)
 
-    async def _work_within_limits(self, text: str) -> pb.Output:
+    async def _work_within_limits(self) -> pb.Output:
         node = self._task.node
         if not (node.HasField("limits") or self.has_default_limit):
-            return await self._work(text)
+            return await self._work()
         own = budgets_for(self.path, self.usage, node.limits, default_calls=self.has_default_limit)
         self.budgets = (*self.budgets, *own)
         if not node.limits.HasField("timeout"):
-            return await self._work(text)
+            return await self._work()
         seconds = limits.seconds(node.limits)
         timer = self._timer = anyio.CancelScope()
         with timer:
@@ -236,18 +313,30 @@ class Scope:
                 timer.deadline = anyio.current_time() + seconds - elapsed
             else:
                 self._dormant = (*self._dormant, (timer, seconds))
-            return await self._work(text)
+            return await self._work()
         raise NodeError(pb.ERROR_REASON_TIMEOUT, f"the timeout of {seconds:g} s passed; raise it")
 
-    async def _work(self, text: str) -> pb.Output:
+    async def _work(self) -> pb.Output:
         node = self._task.node
         kind = self._kind
         self.final &= not self.rewrites_text
-        output = await self.context.services.patterns[kind](getattr(node, kind), text, self)
-        if node.output:
-            variables = Answer(output.text, output.data_json).variables()
-            output.text = await self.evaluate(node.output, expressions.TEXT, **variables)
+        pattern = self.context.services.patterns[kind]
+        output = await pattern(getattr(node, kind), self.input.text, self)
+        if kind == "agent":  # A pattern's input counts through the children that it reaches.
+            output.truncated |= self.input.truncated
+        if node.output and not self.stands:
+            await self._rewrite(output)
         return output
+
+    async def _rewrite(self, output: pb.Output) -> None:
+        before = Answer.of(output)
+        text, truncated = await self.evaluate(self._task.node.output, expressions.TEXT, before)
+        output.text = text
+        # Data that was found in the old text stays, unless the new text has its own.
+        if before.data_json == "" and not json_in(text):
+            add_data(output, json_in(before.text))
+        keeps_more = bool(output.data_json or output.WhichOneof("detail"))
+        output.truncated = truncated or (before.truncated and keeps_more)
 
     def _succeed(self, output: pb.Output) -> Result:
         output.stop_reason = output.stop_reason or pb.STOP_REASON_COMPLETED
@@ -256,10 +345,13 @@ class Scope:
         logged = self.record.output_digest
         if logged is None or logged != output_digest(output):
             self._finish(output)
-        name, text, data_json = self._task.node.name, output.text, output.data_json
+        return self._result(output)
+
+    def _result(self, output: pb.Output) -> Result:
+        name, answer = self._task.node.name, Answer.of(output)
         if self.context.keeps_output(name):
-            self._produced[name] = Answer(text, data_json)
-        return Result(text, data_json, name, output, self._produced)
+            self._produced[name] = answer
+        return Result(*astuple(answer), name=name, output=output, produced=self._produced)
 
     def _finish(self, outcome: pb.Output | NodeError) -> None:
         event = pb.Event(path=self.path)
@@ -271,8 +363,30 @@ class Scope:
         else:
             finished.output.CopyFrom(outcome)
         self.context.journal.emit(event)
-        self.newly_finished = True
+        self.newly_finished, self.ended_at = True, self.context.journal.sequence
+
+    def _path_of(self, task: Task) -> str:
+        return f"{self.path}/{task.label}"
 
     def _visible(self) -> Answers:
         above = self.parent._visible() if self.parent else {}
         return above | self._sees | self._produced
+
+
+def require_successes(count: int, errors: Sequence[NodeError], least: int) -> None:
+    if count - len(errors) < least:
+        raise too_few_successes(count - len(errors), count, least, errors[0])
+
+
+def too_few_successes(succeeded: int, count: int, least: int, example: NodeError) -> NodeError:
+    return NodeError(
+        pb.ERROR_REASON_TOO_FEW_SUCCESSES,
+        f"{succeeded} of {count} succeeded and min_successes is {least}; "
+        f"{example.path} failed with: {example}",
+    )
+
+
+def absorb_failures(children: Sequence[Scope], outcomes: Sequence[Result | NodeError]) -> None:
+    for child, outcome in zip(children, outcomes, strict=True):
+        if isinstance(outcome, NodeError):
+            child.absorb_failure()

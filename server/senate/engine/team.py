@@ -8,7 +8,7 @@ import msgspec
 
 from senate import v1 as pb
 from senate.engine.conversation import Duties
-from senate.engine.results import Result
+from senate.engine.results import Answer, Result
 from senate.engine.scope import Scope, Task
 from senate.errors import quote
 from senate.flow.schemas import to_json
@@ -64,6 +64,8 @@ def give_memory(scope: Scope, name: str, *, writable: bool) -> None:
 class Team(Duties):
     def __init__(self, spec: pb.Orchestrator, scope: Scope) -> None:
         self._scope = scope
+        # Some result that the lead was given had been cut off.
+        self.truncated = False
         self._must_delegate = spec.routing == pb.ROUTING_ALWAYS_ORCHESTRATE
         self._members = {member.name.casefold(): member for member in spec.members}
         self._delegations: Counter[str] = Counter()
@@ -82,9 +84,12 @@ class Team(Duties):
         for call in calls:
             if call.name in (_DELEGATE.name, _FORM_SQUAD.name):
                 try:
-                    self._orders[call.id] = self._read_tasks(call)
+                    tasks = self._orders[call.id] = self._read_tasks(call)
                 except ToolError as error:
                     self._orders[call.id] = error
+                    continue
+                if self._scope.context.replay.call(call.id).result is not None:
+                    self.truncated |= any(map(self._scope.was_truncated, tasks))
 
     def objection(self, messages: Sequence[pb.Message]) -> str | None:
         done = any(m.tool_call_id in self._orders and not m.is_error for m in messages)
@@ -103,7 +108,8 @@ class Team(Duties):
         tasks = []
         for member, assignment in zip(members, assignments, strict=True):
             self._delegations[member.name] += 1
-            tasks.append(Task(member, assignment.task, self._delegations[member.name]))
+            brief = Answer(assignment.task, truncated=self._scope.input.truncated)
+            tasks.append(Task(member, brief, self._delegations[member.name]))
         return tasks
 
     def _member(self, name: str) -> pb.Node:
@@ -151,6 +157,7 @@ class Team(Duties):
             report = {"agent": name, "error": str(outcome)}
         else:
             report = {"agent": name, "result": outcome.text}
+            self.truncated |= outcome.truncated
             if squad is not None and (member.newly_finished or squad.is_new):
                 member.context.journal.attach(squad.write_result(name, outcome.text, member.path))
                 await member.context.journal.flush()

@@ -2,41 +2,59 @@
 
 import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from cel_expr_python import cel
-from cel_expr_python.ext import ext_strings
+from google.protobuf.message import DecodeError
 from google.protobuf.wrappers_pb2 import StringValue
 
 from senate.errors import shorten
+from senate.flow import cel_tree
+from senate.flow.cel_tree import Part, Read, Tree, function_of, is_binding, operands, regex_weight
+from senate.flow.reading.choices import final_choice
+from senate.flow.reading.numbers import final_number
 
 MAX_SOURCE_CHARS = 8192
 MAX_MULTIPLYING_CALLS = 16
+# Each such map can double the size of a type, and the type checker cannot be interrupted.
+MAX_MAPS_WITH_BOUND_KEYS = 8
 # How much larger than its inputs a result may be.
 MAX_GROWTH = 16 << 20
-# An expression without loops that reads less than this cannot take long.
+# An expression that takes linear time, and reads less than this, cannot take long.
 CHEAP_CHARS = 256 << 10
+# Regexes of this much weight compile in a few milliseconds.
+CHEAP_REGEX_WEIGHT = 2000
 
+_EXTENSIONS = ("strings", "optional", "regex", "bindings", "lists")
 _EVERYWHERE = {
     "task": "string",
     "vars": "map<string,string>",
     "outputs": "map<string,map<string,dyn>>",
 }
 _RESULT_TYPES = {"string": str, "bool": bool, "list": list}
-# Calls whose work or result can be a multiple of their input.
-_MULTIPLYING = {"map", "filter", "all", "exists", "exists_one", "replace", "join", "format"}
-_TOKEN = re.compile(
-    r"""
-    //.* | [rR](?:\"\"\"[\s\S]*?\"\"\"|'''[\s\S]*?'''|"[^"]*"|'[^']*')
-    | (?P<quote>\"\"\"|'''|"|')(?:\\[\s\S]|[^\\])*?(?P=quote)
-    | \.\s*(?P<call>\w+)\s*\( | \.\s*\w+
-    | outputs\s*(?:\.\s*(?P<field>\w+)\b(?!\s*\()|\[\s*["'](?P<key>[^"'\\]*)["']\s*\])
-    | (?P<name>\w+)
-    """,
-    re.VERBOSE,
+_TOO_DEEP = "it is nested too deeply; split it, or name a part with cel.bind"
+# Calls whose work or result can be a multiple of their input. So can a loop's.
+_MULTIPLYING = {"replace", "join", "format"}
+_UNBOUNDED = {*_MULTIPLYING, "regex.replace", "extractAll", "range", "distinct", "flatten"}
+# These take the product of two lengths at worst.
+_SEARCHING = {"contains", "indexOf", "lastIndexOf", "split"}
+
+# What `outputs` holds for each node, with the types that a map cannot state.
+_OUTPUT_TYPES = cel_tree.declare_messages(
+    "outputs",
+    Output={
+        "text": (1, "string"),
+        "data": (2, ".google.protobuf.Value"),
+        "truncated": (3, "bool"),
+        "vote": (4, "Vote"),
+    },
+    Vote={"winner": (1, "string"), "tally": (2, ".google.protobuf.Struct"), "tied": (3, "bool")},
 )
+OUTPUT_FIELDS = tuple(_OUTPUT_TYPES["Output"].DESCRIPTOR.fields_by_name)
+VOTE_FIELDS = tuple(_OUTPUT_TYPES["Vote"].DESCRIPTOR.fields_by_name)
 
 
 class ExpressionError(Exception):
@@ -54,115 +72,281 @@ def signature(gives: str, **sees: str) -> Signature:
     return Signature(gives, tuple(sees.items()))
 
 
-INPUT = signature("string", input="string")
+INPUT = signature("string", input="string", data="dyn")
 TEXT = signature("string", text="string", data="dyn")
 
 
 @dataclass(frozen=True, slots=True)
 class Expression:
-    # Each identifier in the source, as often as it stands there.
-    names: tuple[str, ...]
+    """What is known of an expression before it is evaluated."""
+
+    reads: tuple[Read, ...]
+    # By variable: how often it is read.
+    names: Mapping[str, int]
     # The nodes that it reads by a literal name, and whether it reads `outputs` in any other way.
     output_names: frozenset[str]
     reads_any_output: bool
-    multiplies: bool
+    # It asks somewhere whether a key exists.
+    tests_presence: bool
+    # It is sure to be quick if it reads less than this.
+    cheap_chars: float
 
     def is_cheap(self, variables: Mapping[str, Any]) -> bool:
-        sizes = {name: _size(value, CHEAP_CHARS) for name, value in variables.items()}
-        return not self.multiplies and sum(sizes.get(n, 0) for n in self.names) < CHEAP_CHARS
+        read = (self.names.get(n, 0) * _size(value, CHEAP_CHARS) for n, value in variables.items())
+        return sum(read) < self.cheap_chars
+
+    def output_fields(self, name: str) -> set[str]:
+        """The fields of `outputs[name]` that it may read."""
+        fields: set[str] = set()
+        for read in self.reads:
+            is_ours = read.path[:2] in (("outputs",), ("outputs", name))
+            if is_ours and not (read.is_test and len(read.path) == 2):
+                fields.update(read.path[2:3] or OUTPUT_FIELDS)
+        return fields.intersection(OUTPUT_FIELDS)
 
 
 @functools.lru_cache(maxsize=4096)
-def check_expression(source: str, shape: Signature) -> Expression:
+def parse(source: str) -> Expression:
     if len(source) > MAX_SOURCE_CHARS:
         raise ExpressionError(
             f"an expression may have {MAX_SOURCE_CHARS:,} characters; put long text in `vars`"
         )
-    try:
-        program = _checker(shape).compile(source)
-    except RuntimeError as error:
-        sees = ", ".join([*dict(shape.sees), *_EVERYWHERE])
-        raise ExpressionError(f"{_message(str(error))} (this expression sees {sees})") from None
-    gives = program.return_type().name().lower()
-    if not gives.startswith((shape.gives, "dyn")):
-        raise ExpressionError(f"must give a {shape.gives}, and gives {gives}")
-    tokens = list(_TOKEN.finditer(source))
-    multiplying = sum(token["call"] in _MULTIPLYING for token in tokens)
-    if multiplying > MAX_MULTIPLYING_CALLS:
-        raise ExpressionError(
-            f"an expression may have {MAX_MULTIPLYING_CALLS} calls of "
-            f"{', '.join(sorted(_MULTIPLYING))}, and this has {multiplying}"
-        )
-    if multiplying:
-        try:
-            _program(source, shape)  # It nests deeper than the source does.
-        except RuntimeError as error:
-            raise ExpressionError(_message(str(error))) from None
-    names = [token["name"] for token in tokens if token["name"]]
-    outputs = list(outputs_read(source))
+    root = Part(_parsed(source).root)
+    parts = list(root.walk())
+    _refuse_explosions(parts)
+    reads = tuple(cel_tree.reads(root))
+    outputs = [read.path for read in reads if read.path[0] == "outputs"]
     return Expression(
-        names=(*names, *["outputs"] * len(outputs)),
-        output_names=frozenset(filter(None, outputs)),
-        reads_any_output=None in outputs,
-        multiplies=multiplying > 0,
+        reads=reads,
+        names=Counter(read.path[0] for read in reads),
+        output_names=frozenset(path[1] for path in outputs if len(path) > 1),
+        reads_any_output=("outputs",) in outputs,
+        tests_presence=any(read.is_test for read in reads)
+        or any(part.expr.call.function == "@in" for part in parts),
+        cheap_chars=_cheap_chars(parts, len(source)),
     )
 
 
-def outputs_read(source: str) -> Iterator[str | None]:
-    """The name of each output that it reads, or None where that is not written out."""
-    for token in _TOKEN.finditer(source):
-        if (name := token["field"] or token["key"]) or token["name"] == "outputs":
-            yield name or None
+@functools.lru_cache(maxsize=4096)
+def check_expression(source: str, shape: Signature) -> Expression:
+    expression = parse(source)
+    declared = {**dict(shape.sees), **_EVERYWHERE}
+    try:
+        program = _compile(_environment(tuple(declared.items())), source)
+    except ExpressionError as error:
+        raise ExpressionError(f"{error} (this expression sees {', '.join(declared)})") from None
+    _require_type(program, shape.gives)
+    if not expression.cheap_chars:
+        _program(source)  # A loop nests deeper there than in the source.
+    return expression
+
+
+def refuse_sure_failure(source: str, gives: str) -> None:
+    """Raise if a well-typed expression has a part that fails whatever the variables hold."""
+    expression = parse(source)
+    outputs = [read for read in expression.reads if read.path[0] == "outputs"]
+    if outputs and all(map(_ends_in_a_plain_value, outputs)):
+        typed = f"map<string,{_OUTPUT_TYPES['Output'].DESCRIPTOR.full_name}>"
+        declared = dict.fromkeys(sorted(expression.names), "dyn") | {"outputs": typed}
+        _require_type(_compile(_environment(tuple(declared.items())), source), gives)
+    tree = _mended(source)
+    for constant in _constant_parts(Part(tree.root)):
+        # In a list, since the library cannot hand back an optional by itself.
+        _outcome(_runnable(tree, type(constant)(list={"elements": [constant]})), {})
 
 
 def evaluate(source: str, shape: Signature, variables: dict[str, Any]) -> Any:
+    outcome = _outcome(_program(source), variables)
+    gave = outcome.type().name().lower()
     try:
-        guarded = {name: _guard(value) for name, value in variables.items()}
-        outcome = _program(source, shape).eval(data=guarded)
         value = outcome.plain_value()
-    except (RuntimeError, ValueError) as error:
-        raise ExpressionError(_message(str(error))) from None
-    if outcome.type() == cel.Type.ERROR:
-        raise ExpressionError(_message(str(value)))
+    except (RuntimeError, ValueError):
+        raise ExpressionError(f"it gave a {gave} that holds an optional; use .orValue()") from None
     if not isinstance(value, _RESULT_TYPES[shape.gives]):
-        raise ExpressionError(
-            f"must give a {shape.gives}, and gave {outcome.type().name().lower()}"
-        )
+        raise ExpressionError(f"must give a {shape.gives}, and gave {gave}")
     size = _size(value, 1 << 30)
     if size > MAX_GROWTH and size > MAX_GROWTH + _size(variables, size):
         raise ExpressionError(f"its result is over {MAX_GROWTH >> 20} MiB larger than its inputs")
     return value
 
 
-@functools.cache
-def _checker(shape: Signature) -> cel.Env:
-    declared = {**_EVERYWHERE, **dict(shape.sees)}
-    variables = {name: cel.Type(kind) for name, kind in declared.items()}
-    return cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()])
+# Judging an expression by its tree.
 
 
-@functools.cache
-def _runner(shape: Signature) -> cel.Env:
-    """Its variables are untyped, because one that is declared a string cannot take `_guard`'s."""
-    overloads = [
-        cel.Overload(f"in_order_{at}", cel.Type.List(cel.Type.DYN), [kind], True, _in_order)
-        for at, kind in enumerate((cel.Type.LIST, cel.Type.MAP))
+def _refuse_explosions(parts: Sequence[Part]) -> None:
+    loops = sum(p.expr.HasField("loop") and not is_binding(p.expr.loop) for p in parts)
+    calls = loops + sum(function_of(part.expr.call) in _MULTIPLYING for part in parts)
+    if calls > MAX_MULTIPLYING_CALLS:
+        raise ExpressionError(
+            f"an expression may have {MAX_MULTIPLYING_CALLS} loops and calls of "
+            f"{', '.join(sorted(_MULTIPLYING))}, and this has {calls}"
+        )
+    keyed = (part.expr.map.entries for part in parts if part.bound)
+    maps = sum(any(not entry.key.HasField("constant") for entry in entries) for entries in keyed)
+    if maps > MAX_MAPS_WITH_BOUND_KEYS:
+        raise ExpressionError(
+            f"loops and cel.bind may hold {MAX_MAPS_WITH_BOUND_KEYS} maps with computed keys, "
+            f"and these hold {maps}"
+        )
+
+
+def _cheap_chars(parts: Sequence[Part], source_chars: int) -> float:
+    uses = Counter(part.expr.ident.name for part in parts)
+    # How many times its input a value can grow to, and the work for each character of that.
+    growth, work = 1.0, 1.0
+    for expr, _, _ in parts:
+        if expr.HasField("loop"):
+            if not is_binding(expr.loop):
+                return 0
+            growth = min(growth * uses[expr.loop.accumulator], CHEAP_CHARS)
+        elif (function := function_of(expr.call)) in _UNBOUNDED:
+            return 0
+        elif function in _SEARCHING:
+            needle = cel_tree.literal(operands(expr.call)[1]) if expr.call.args else None
+            work += 8 if needle is None else len(needle) // 256
+    weight = sum(regex_weight(part.expr.call) for part in parts)
+    if weight > CHEAP_REGEX_WEIGHT:
+        return 0
+    # RE2 takes its worst case only for regexes that are made to defeat it, and even that is about
+    # as quick for eight instructions as the slowest of the other functions is for one character.
+    return max(0, CHEAP_CHARS / (growth * (work + weight / 8)) - source_chars)
+
+
+def _ends_in_a_plain_value(read: Read) -> bool:
+    """Whether it means the same if an output is a message, which cannot be used as a map."""
+    return read.dotted and len(read.path) > (3 if read.path[2:3] == ("vote",) else 2)
+
+
+def _constant_parts(root: Part) -> Iterator[cel_tree.Expr]:
+    """The quick parts that need no variable: constants that matter, and each regex on no text."""
+    weight = 0.0
+    for part in root.walk():
+        if not (own := regex_weight(part.expr.call)) or weight + own > CHEAP_REGEX_WEIGHT:
+            continue
+        weight += own
+        probe = type(part.expr)()
+        probe.CopyFrom(part.expr)
+        subject, _, *rest = operands(probe.call)
+        if all(each.HasField("constant") for each in rest):
+            subject.Clear()
+            subject.constant.string = ""
+            yield probe
+    pending = [root]
+    while pending:
+        part = pending.pop()
+        below = list(part.walk())
+        if any(each.expr.HasField("ident") for each in below):
+            pending += (child for child in part.children() if child.vital)
+        elif part.expr.HasField("call") and _cheap_chars(below, MAX_SOURCE_CHARS) > 0:
+            yield part.expr
+
+
+def _require_type(program: cel.Expression, wanted: str) -> None:
+    gives = program.return_type().name().lower()
+    if not gives.startswith((wanted, "dyn")):
+        hint = "; end it with .orValue(...)" if gives.startswith("optional") else ""
+        raise ExpressionError(f"must give a {wanted}, and gives {gives}{hint}")
+
+
+# Working with the library.
+
+
+@functools.lru_cache(maxsize=256)
+def _environment(variables: tuple[tuple[str, str], ...], *, runs: bool = False) -> cel.Env:
+    string, dyn = cel.Type.STRING, cel.Type.DYN
+
+    def declare(name: str, function: Callable[..., Any], *shapes: list[cel.Type]) -> Any:
+        # A function that is declared to give a string cannot give `_guard`'s.
+        gives = dyn if runs else string
+        overloads = [
+            cel.Overload(f"{name}_{at}", gives, shape, False, lambda *a: _guard(function(*a)))
+            for at, shape in enumerate(shapes)
+        ]
+        return cel.FunctionDecl(name, overloads)
+
+    functions = [
+        declare("finalChoice", _final_choice, [string, cel.Type.List(string)]),
+        declare("finalNumber", final_number, [string]),
     ]
+    if runs:
+        functions += [
+            declare("@inOrder", _in_order, [cel.Type.LIST], [cel.Type.MAP]),
+            declare("@substring", _substring, [string, cel.Type.INT, cel.Type.INT]),
+        ]
+    extensions = ", ".join(f"{{name: {name}}}" for name in _EXTENSIONS)
     return cel.NewEnv(
-        variables=dict.fromkeys([*_EVERYWHERE, *dict(shape.sees)], cel.Type.DYN),
-        extensions=[ext_strings.ExtStrings()],
-        functions=[cel.FunctionDecl("inOrder", overloads)],
+        config=cel.NewEnvConfigFromYaml(f"extensions: [{extensions}]"),
+        variables={name: cel.Type(kind) for name, kind in variables},
+        functions=functions,
     )
 
 
+def _compile(environment: cel.Env, source: str, *, checked: bool = True) -> cel.Expression:
+    try:
+        return environment.compile(source, disable_check=not checked)
+    except RuntimeError as error:
+        raise ExpressionError(_message(str(error))) from None
+
+
 @functools.lru_cache(maxsize=4096)
-def _program(source: str, shape: Signature) -> cel.Expression:
-    """The library walks a map in an order that differs by process. A replay needs the same one."""
+def _program(source: str) -> cel.Expression:
+    return _runnable(_mended(source))
 
-    def ordered(token: re.Match[str]) -> str:
-        return f".inOrder(){token[0]}" if token["call"] in ("map", "filter") else token[0]
 
-    return _runner(shape).compile(_TOKEN.sub(ordered, source))
+def _runnable(tree: Tree, root: cel_tree.Expr = None) -> cel.Expression:
+    """It runs untyped, because a variable that is declared a string cannot take `_guard`'s."""
+    try:
+        return _environment((), runs=True).deserialize(tree.serialize(root))
+    except (RuntimeError, DecodeError):
+        raise ExpressionError(_TOO_DEEP) from None
+
+
+def _parsed(source: str) -> Tree:
+    try:
+        return Tree(_compile(_environment(()), source, checked=False).serialize())
+    except DecodeError:
+        raise ExpressionError(_TOO_DEEP) from None
+
+
+def _mended(source: str) -> Tree:
+    """The tree to run, in which two things that the library does are done by us instead."""
+    tree = _parsed(source)
+    for expr, _, _ in reversed(list(Part(tree.root).walk())):
+        # It walks a map in an order that differs by process, and a replay needs the same one.
+        if expr.loop.start.HasField("list") and not is_binding(expr.loop):
+            _become_call(expr.loop.range, "@inOrder", [expr.loop.range])
+        # It refuses a substring that reaches the end of its string.
+        elif expr.call.function == "substring" and len(expr.call.args) == 2:
+            _become_call(expr, "@substring", operands(expr.call))
+    return tree
+
+
+def _become_call(expr: cel_tree.Expr, function: str, arguments: list[cel_tree.Expr]) -> None:
+    call = type(expr)(call={"function": function, "args": arguments})
+    expr.CopyFrom(call)
+
+
+def _outcome(program: cel.Expression, variables: Mapping[str, Any]) -> cel.Value:
+    try:
+        outcome = program.eval(data={name: _guard(value) for name, value in variables.items()})
+        problem = outcome.plain_value() if outcome.type() == cel.Type.ERROR else None
+    except (RuntimeError, ValueError) as error:
+        problem = str(error)
+    if problem is not None:
+        raise ExpressionError(_message(str(problem)))
+    return outcome
+
+
+def _final_choice(text: str, choices: list[Any]) -> str:
+    if not all(isinstance(choice, str) for choice in choices):
+        raise ValueError("finalChoice takes a list of strings")
+    return final_choice(text, choices)
+
+
+def _substring(text: str, start: int, end: int) -> str:
+    if not 0 <= start <= end <= len(text):
+        raise ValueError(f"substring({start}, {end}) is out of range for {len(text)} characters")
+    return text[start:end]
 
 
 def _in_order(items: list[Any] | dict[Any, Any]) -> Any:
@@ -205,4 +389,6 @@ def _size(value: Any, enough: int) -> int:
 
 def _message(text: str) -> str:
     noise = r"^[A-Z_]+: |ERROR: <input>:| \[[A-Z_]+\]$| \(in container ''\)"
+    if text.startswith("Unimplemented type"):
+        return "it gave an optional; end it with .orValue(...)"
     return shorten(re.sub(noise, "", text.splitlines()[0]), 300)

@@ -17,6 +17,10 @@ def models_in(node: pb.Node) -> Iterator[str]:
             yield from models_in(child)
 
 
+def is_all_local(node: pb.Node) -> bool:
+    return all(model.startswith(f"{PROVIDER}/") for model in models_in(node) if model)
+
+
 def allowing_local(config: Config, models: Iterable[str]) -> Config:
     """The config, with those of these models that are local added to its list."""
     prefix = f"{PROVIDER}/"

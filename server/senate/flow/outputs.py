@@ -1,26 +1,48 @@
-"""Finds the nodes whose outputs must be kept for a flow's expressions."""
+"""Finds a flow's expressions, and the nodes whose outputs must be kept for them."""
 
 from collections.abc import Callable, Iterator
 
 from google.protobuf.message import Message
 
 from senate import v1 as pb
-from senate.flow.expressions import outputs_read
+from senate.flow.expressions import ExpressionError, parse
+from senate.flow.tree import body_of, descendants, kind_of
+
+# By name: the fields that hold an expression, and what that must give.
+EXPRESSION_FIELDS = {
+    "input": "string",
+    "output": "string",
+    "should_stop": "bool",
+    "vote_extractor": "string",
+    "tie_breaker": "string",
+    "condition": "bool",
+    "transform": "string",
+    "items": "list",
+}
+
+
+def expressions_of(node: pb.Node) -> Iterator[tuple[str, Message, str]]:
+    """The node's own expressions: the path to the message that has one, that message, its field."""
+    kind, body = kind_of(node), body_of(node)
+    edges = ((f"dag.edges[{at}].", edge) for at, edge in enumerate(node.dag.edges))
+    for prefix, message in (("", node), (f"{kind}.", body), *edges):
+        for field, _ in message.ListFields():
+            if field.name in EXPRESSION_FIELDS:
+                yield prefix, message, field.name
 
 
 def outputs_to_keep(root: pb.Node) -> Callable[[str], bool]:
     """Tells the names whose outputs some expression in a flow may read."""
     if b"outputs" not in root.SerializeToString():
         return lambda _: False
-    names = {name for text in _texts(root) for name in outputs_read(text)}
-    return lambda name: name in names or None in names
-
-
-def _texts(message: Message) -> Iterator[str]:
-    """Every text that could be an expression."""
-    for field, value in message.ListFields():
-        for each in value if field.is_repeated else (value,):
-            if isinstance(each, str) and field.name not in ("name", "description"):
-                yield each
-            elif isinstance(each, Message) and not isinstance(each, pb.Agent):
-                yield from _texts(each)
+    names: set[str] = set()
+    for node in (root, *descendants(root)):
+        for _, message, field in expressions_of(node):
+            try:
+                expression = parse(getattr(message, field))
+            except ExpressionError:
+                continue  # An earlier release accepted it. It will fail its own node.
+            if expression.reads_any_output:
+                return lambda _: True
+            names |= expression.output_names
+    return names.__contains__

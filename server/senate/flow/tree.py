@@ -37,6 +37,12 @@ def children(node: pb.Node) -> Iterator[tuple[str, pb.Node]]:
             yield field.name, getattr(body, field.name)
 
 
+def descendants(node: pb.Node) -> Iterator[pb.Node]:
+    for _, child in children(node):
+        yield child
+        yield from descendants(child)
+
+
 @functools.cache
 def _node_fields(message: Descriptor) -> list[FieldDescriptor]:
     return [field for field in message.fields if field.message_type is pb.Node.DESCRIPTOR]

@@ -2,6 +2,7 @@
 
 import functools
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from senate.flow.catalog import DEFAULT_FLOW
 from senate.flow.check import Check, Findings, Known
 from senate.flow.limits import tightest
 from senate.flow.run_fields import check_run_fields
+from senate.flow.sure_failures import Forecast, forecast
 from senate.flow.tree import MAX_DEPTH, MAX_NODES, body_of, children, kind_of
 
 MAX_FLOW_BYTES = 32 << 20
@@ -24,21 +26,37 @@ class Flow(NamedTuple):
     root: pb.Node
     # It may need `AnswerCall`.
     can_wait: bool
+    # The variables that it cannot do without, each with a field that reads it.
+    vars_needed: Sequence[tuple[str, str]]
+
+    def require_vars(self, spec: pb.RunSpec) -> None:
+        """For a flow that is about to run. One that is only planned needs none."""
+        faults = [
+            Fault(field, f"the run has no variable {quote(name)}; set it in `vars`, or use has()")
+            for name, field in self.vars_needed
+            if name not in spec.vars
+        ]
+        if faults:
+            raise InvalidRequestError(*faults)
 
 
-def resolve(spec: pb.RunSpec, known: Known) -> Flow:
-    """Raises `InvalidRequestError` with every fault that it finds."""
+def resolve(spec: pb.RunSpec, known: Known, *, accepted: bool = False) -> Flow:
+    """Raises `InvalidRequestError` with every fault that it finds.
+
+    A run that was `accepted` before, perhaps by a release that foresaw less, may go on until an
+    expression really fails.
+    """
     shape = _shape(spec)
     if len(shape) > MAX_FLOW_BYTES:
         problem = f"a flow may be {MAX_FLOW_BYTES >> 20} MiB; put data in input"
         raise InvalidRequestError(Fault("spec.node", problem))
     resolver = _resolve_again if len(shape) <= REMEMBERED_FLOW_BYTES else _resolve_flow
-    root, of_flow = resolver(shape, known)
-    findings = replace(of_flow, faults=list(of_flow.faults))
+    root, of_flow, foreseen = resolver(shape, known)
+    findings = replace(of_flow, faults=[*of_flow.faults, *(() if accepted else foreseen.faults)])
     check_run_fields(spec, Check(findings, "spec."))
     if findings.faults:
         raise InvalidRequestError(*findings.faults)
-    return Flow(pb.Node.FromString(root), findings.can_wait)
+    return Flow(pb.Node.FromString(root), findings.can_wait, foreseen.vars_needed)
 
 
 def _shape(spec: pb.RunSpec) -> bytes:
@@ -55,7 +73,7 @@ def _shape(spec: pb.RunSpec) -> bytes:
     return shape.SerializeToString()
 
 
-def _resolve_flow(shape: bytes, known: Known) -> tuple[bytes, Findings]:
+def _resolve_flow(shape: bytes, known: Known) -> tuple[bytes, Findings, Forecast]:
     """The flow comes as bytes, since each run changes its own copy."""
     spec = pb.RunSpec.FromString(shape)
     findings = Findings(spec, known)
@@ -73,7 +91,9 @@ def _resolve_flow(shape: bytes, known: Known) -> tuple[bytes, Findings]:
         if name not in names:
             problem = f"no node is named {quote(name)}; {check.suggest(name, names)}"
             Check(findings, "").fault(reader, problem)
-    return root.SerializeToString(), findings
+    worth_a_look = findings.compiled and not findings.faults
+    foreseen = forecast(root, f"spec.{field}") if worth_a_look else Forecast()
+    return root.SerializeToString(), findings, foreseen
 
 
 # A service sends the same few flows with ever new inputs.

@@ -139,6 +139,7 @@ class Admission:
     def _new_run(self, tenant: str, spec: pb.RunSpec, *, streamed: bool, bound: bool) -> StoredRun:
         self._check_room()
         flow = resolve(spec, self._known)
+        flow.require_vars(spec)
         if flow.can_wait and bound and not streamed:
             problem = (
                 "this flow can wait for AnswerCall, so Execute needs one; or use ExecuteStream"
@@ -162,7 +163,7 @@ class Admission:
         spec.node.CopyFrom(run.flow)
         spec.limits.CopyFrom(replaced(spec.limits, request.limits))
         try:
-            await with_imports(lambda: resolve(spec, self._known))
+            await with_imports(lambda: resolve(spec, self._known, accepted=True))
         except InvalidRequestError as error:
             faults = (Fault(at.replace("spec.limits", "limits"), why) for at, why in error.faults)
             raise InvalidRequestError(*faults) from None

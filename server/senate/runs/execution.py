@@ -7,12 +7,14 @@ import anyio
 from senate import v1 as pb
 from senate.engine.context import RunContext, Services
 from senate.engine.replay import Replay
+from senate.engine.results import show_data
 from senate.engine.root import callers_limits, root_scope
 from senate.engine.tally import Tally
 from senate.errors import FencedError, NodeError
 from senate.flow.outputs import outputs_to_keep
 from senate.fork import Fork
 from senate.store import calls, events
+from senate.store.event_reader import EventReader
 from senate.store.journal import Journal
 from senate.store.runs import StoredRun
 from senate.telemetry.logs import current_run_id
@@ -29,10 +31,11 @@ class Execution:
         # It has stopped, whether or not the run has ended.
         self.over = False
         self._work = anyio.CancelScope()
+        log = EventReader(services.database, run.tenant, run.id)
         self._context = RunContext(
             services=services,
             journal=self.journal,
-            replay=Replay(callers_limits(run.spec)),
+            replay=Replay(callers_limits(run.spec), log),
             id=run.id,
             tenant=run.tenant,
             spec=run.spec,
@@ -92,9 +95,8 @@ class Execution:
     async def _recall(self) -> None:
         if self.run.last_sequence == 1:
             return
-        replay, database = self._context.replay, self._context.services.database
-        async for event in events.read_all(database, self.run.tenant, self.run.id):
-            replay.apply(event)
+        replay = self._context.replay
+        await replay.read_log()
         for path, lost in list(replay.lost_tries.items()):
             error = NodeError(pb.ERROR_REASON_CANCELLED, "the server stopped mid-call", path)
             retried = pb.ModelCallRetried(
@@ -140,4 +142,5 @@ class Execution:
         self.outcome.CopyFrom(summary)
         if isinstance(ending, pb.Output):
             self.outcome.output.CopyFrom(ending)
+            show_data(self.outcome.output)
         self.journal.emit(event)

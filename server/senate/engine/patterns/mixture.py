@@ -9,14 +9,16 @@ from senate.flow.planning import Link, Plan
 
 async def run(spec: pb.Mixture, text: str, scope: Scope) -> pb.Output:
     layers = spec.layers or 1
-    brief = text
+    brief = scope.input
     for layer in range(1, layers + 1):
         repeat = layer if layers > 1 else 0
         tasks = [Task(proposer, brief, repeat) for proposer in spec.proposers]
-        proposals = result_sections(await scope.run_all(tasks, spec.min_successes))
-        merge = Task(spec.synthesizer, f"{text}\n\nProposed answers:\n\n{proposals}", repeat)
+        proposals = await scope.run_all(tasks, spec.min_successes)
+        case = f"{text}\n\nProposed answers:\n\n{result_sections(proposals).text}"
+        merge = Task(spec.synthesizer, scope.input.with_text(case, *proposals), repeat)
         synthesis = await scope.run(merge, final=layer == layers)
-        brief = f"{text}\n\nThe best answer so far, to improve on:\n\n{synthesis.text}"
+        best = f"{text}\n\nThe best answer so far, to improve on:\n\n{synthesis.text}"
+        brief = scope.input.with_text(best, synthesis)
     return synthesis.output
 
 

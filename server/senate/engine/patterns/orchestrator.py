@@ -13,12 +13,19 @@ async def run(spec: pb.Orchestrator, text: str, scope: Scope) -> pb.Output:
     if spec.shared_memory:
         give_memory(scope, spec.shared_memory, writable=spec.allow_shared_write)
     if not _runs_directly(spec):
-        return await converse(spec.lead, text, scope, Team(spec, scope))
-    member = scope.child(Task(spec.members[0], text), final=True)
+        # No expression sees the members' outputs, so there are none to bring back.
+        return pb.Output() if scope.stands else await _lead(spec, text, scope)
+    member = scope.child(Task(spec.members[0], scope.input), final=True)
     member.converses = scope.converses
     result = await member.execute()
     scope.keep(result)
     return result.output
+
+
+async def _lead(spec: pb.Orchestrator, text: str, scope: Scope) -> pb.Output:
+    output = await converse(spec.lead, text, scope, team := Team(spec, scope))
+    output.truncated |= scope.input.truncated or team.truncated
+    return output
 
 
 def _runs_directly(spec: pb.Orchestrator) -> bool:

@@ -7,9 +7,9 @@ from senate.flow.check import Check
 from senate.flow.planning import Plan
 
 
-async def run(spec: pb.Parallel, text: str, scope: Scope) -> pb.Output:
-    tasks = [Task(branch, text) for branch in spec.branches]
-    return pb.Output(text=result_sections(await scope.run_all(tasks, spec.min_successes)))
+async def run(spec: pb.Parallel, _: str, scope: Scope) -> pb.Output:
+    tasks = [Task(branch, scope.input) for branch in spec.branches]
+    return result_sections(await scope.run_all(tasks, spec.min_successes))
 
 
 def check(spec: pb.Parallel, check: Check) -> None:

@@ -1,4 +1,4 @@
-"""Each step gets the text of the one before."""
+"""Each step gets the text and the data of the one before."""
 
 from itertools import pairwise
 
@@ -8,11 +8,12 @@ from senate.flow.check import Check
 from senate.flow.planning import Link, Plan
 
 
-async def run(spec: pb.Sequential, text: str, scope: Scope) -> pb.Output:
+async def run(spec: pb.Sequential, _: str, scope: Scope) -> pb.Output:
     *steps, last = spec.steps
+    answer = scope.input
     for step in steps:
-        text = (await scope.run(Task(step, text))).text
-    return (await scope.run(Task(last, text), final=True)).output
+        answer = await scope.run(Task(step, answer))
+    return (await scope.run(Task(last, answer), final=True)).output
 
 
 def check(spec: pb.Sequential, check: Check) -> None:

@@ -1,36 +1,39 @@
 """The most votes win."""
 
 from collections import Counter
+from collections.abc import Sequence
+from itertools import takewhile
 
 from senate import v1 as pb
-from senate.engine.choices import normal_form, read_choices
 from senate.engine.early_stop import next_wave
-from senate.engine.results import Result
-from senate.engine.scope import Scope, Task
+from senate.engine.results import Answer, Result
+from senate.engine.scope import Scope, Task, absorb_failures, require_successes
 from senate.errors import NodeError, quote
 from senate.flow import expressions
 from senate.flow.check import MAX_REPEATS, Check
 from senate.flow.planning import Plan
+from senate.flow.reading.choices import normal_form, read_choice
 
 TIE_BREAKER = expressions.signature("string", tied="list<string>", tally="map<string,int>")
 DEFAULT_CONFIDENCE = 0.95
 
 
-async def run(spec: pb.Voting, text: str, scope: Scope) -> pb.Output:
-    tasks = _tasks(spec, text)
+async def run(spec: pb.Voting, _: str, scope: Scope) -> pb.Output:
+    tasks = _tasks(spec, scope.input)
     voters: list[Scope] = []
     outcomes: list[Result | NodeError] = []
     ballots: list[pb.Ballot] = []
     tally: Counter[str] = Counter()
-    while size := _wave_size(spec, tally, ballots, len(tasks) - len(ballots)):
-        wave = tasks[len(ballots) : len(ballots) + size]
+    while wave := _next_wave(spec, tally, ballots, tasks[len(ballots) :], scope):
         voters += (started := [scope.child(task) for task in wave])
         outcomes += (ended := await scope.run_children(started, tolerant=spec.min_successes > 0))
-        for task, outcome in zip(wave, ended, strict=True):
-            ballots.append(ballot := await _ballot(spec, task.label, outcome, scope))
+        for voter, task, outcome in zip(started, wave, ended, strict=True):
+            ballots.append(ballot := await _ballot(spec, task.label, outcome, scope, voter.path))
             if ballot.vote:
                 tally[ballot.vote] += 1
-    scope.require_successes(voters, outcomes, spec.min_successes)
+    errors = [NodeError.from_proto(ballot.error) for ballot in ballots if ballot.HasField("error")]
+    require_successes(len(ballots), errors, spec.min_successes)
+    absorb_failures(voters, outcomes)
     vote = await _decide(spec, tally, ballots, scope)
     # Samples start round by round, so the first-declared voter is not always the first started.
     winning = (at for at, ballot in enumerate(ballots) if ballot.vote == vote.winner)
@@ -42,14 +45,28 @@ async def run(spec: pb.Voting, text: str, scope: Scope) -> pb.Output:
         vote.ballots.add(voter=task.label, skipped=True)
         output.stop_reason = pb.STOP_REASON_EARLY_STOP
     output.vote.CopyFrom(vote)
+    output.truncated = any(isinstance(each, Result) and each.truncated for each in outcomes)
     return output
 
 
-def _tasks(spec: pb.Voting, text: str) -> list[Task]:
+def _tasks(spec: pb.Voting, question: Answer) -> list[Task]:
     if spec.choices and not spec.vote_extractor:
-        text = f"{text}\n\nAnswer with exactly one of: {', '.join(spec.choices)}"
+        text = f"{question.text}\n\nAnswer with exactly one of: {', '.join(spec.choices)}"
+        question = Answer(text, question.data_json, question.truncated)
     samples = range(1, spec.samples + 1) if spec.samples > 1 else (0,)
-    return [Task(voter, text, sample) for sample in samples for voter in spec.voters]
+    return [Task(voter, question, sample) for sample in samples for voter in spec.voters]
+
+
+def _next_wave(
+    spec: pb.Voting,
+    tally: Counter[str],
+    ballots: list[pb.Ballot],
+    waiting: Sequence[Task],
+    scope: Scope,
+) -> Sequence[Task]:
+    size = 0 if scope.stands else _wave_size(spec, tally, ballots, len(waiting))
+    # The voters whom an earlier execution asked are heard, even if they are now not needed.
+    return waiting[:size] or list(takewhile(lambda t: scope.began(t.node, t.repeat), waiting))
 
 
 def _wave_size(spec: pb.Voting, tally: Counter[str], ballots: list[pb.Ballot], left: int) -> int:
@@ -62,17 +79,22 @@ def _wave_size(spec: pb.Voting, tally: Counter[str], ballots: list[pb.Ballot], l
 
 
 async def _ballot(
-    spec: pb.Voting, voter: str, outcome: Result | NodeError, scope: Scope
+    spec: pb.Voting, voter: str, outcome: Result | NodeError, scope: Scope, path: str
 ) -> pb.Ballot:
     if isinstance(outcome, NodeError):
         return pb.Ballot(voter=voter, error=outcome.to_proto())
     if not spec.vote_extractor:
-        found = read_choices(outcome.text, spec.choices)
-        if len(found) == 1:
-            return pb.Ballot(voter=voter, vote=found[0])
-        why = "gives several choices" if found else "has no line or sentence that is just a choice"
-        return pb.Ballot(voter=voter, abstained=f"the reply {why}")
-    vote = await scope.evaluate(spec.vote_extractor, expressions.TEXT, **outcome.variables())
+        reading = read_choice(outcome.text, spec.choices)
+        if reading.choice:
+            return pb.Ballot(voter=voter, vote=reading.choice)
+        return pb.Ballot(voter=voter, abstained=f"the reply {reading.why_not}")
+    try:
+        vote, _ = await scope.evaluate(spec.vote_extractor, expressions.TEXT, outcome)
+    except NodeError as error:
+        if not spec.min_successes:
+            raise NodeError(error.reason, f"for {voter}, {error}") from None
+        error.path = path
+        return pb.Ballot(voter=voter, error=error.to_proto())
     if not vote:
         return pb.Ballot(voter=voter, abstained="the extractor gave an empty string")
     if spec.choices and vote not in spec.choices:
@@ -91,7 +113,9 @@ async def _decide(
     tied = sorted((v for v in tally if tally[v] == most), key=lambda vote: (vote.casefold(), vote))
     winner = tied[0]
     if len(tied) > 1 and spec.tie_breaker:
-        winner = await scope.evaluate(spec.tie_breaker, TIE_BREAKER, tied=tied, tally=dict(tally))
+        winner, _ = await scope.evaluate(
+            spec.tie_breaker, TIE_BREAKER, scope.input, tied=tied, tally=dict(tally)
+        )
         if winner not in tied:
             problem = f"tie_breaker gave {quote(winner)}, and must give one of {tied}"
             raise NodeError(pb.ERROR_REASON_EXPRESSION_FAILED, problem)
