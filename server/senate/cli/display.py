@@ -91,5 +91,6 @@ def _ending(event: pb.Event) -> str:
     if state == "failed" and finished.error.path == event.path:
         return f"failed: {finished.error.message}"
     if state == "succeeded":
-        return f"done, {wording.tokens(finished.usage)}, {wording.cost(finished.usage)}"
+        done = "done, truncated" if finished.output.truncated else "done"
+        return f"{done}, {wording.tokens(finished.usage)}, {wording.cost(finished.usage)}"
     return state

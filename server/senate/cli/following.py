@@ -73,6 +73,8 @@ def summary(run: pb.Run) -> str:
         facts["tally"] = wording.tally(output.vote)
     if output.HasField("batch"):
         facts["items"] = f"{output.batch.succeeded:,} succeeded, {output.batch.failed:,} failed"
+    if output.truncated:
+        facts["note"] = f"truncated: {wording.CUT_OFF}; raise max_tokens"
     facts["usage"] = wording.usage(run.usage)
     facts["run"] = f"{run.id} {wording.state(run)}"
     if run.state == pb.RUN_STATE_FAILED:

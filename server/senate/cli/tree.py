@@ -27,6 +27,7 @@ class NodeView:
     activity: str = ""
     # `activity` is the end of a text that is being written.
     is_writing: bool = False
+    truncated: bool = False
     waiting_calls: set[str] = field(default_factory=set)
 
     @property
@@ -71,6 +72,7 @@ class RunTree:
     def _on_node_started(self, node: NodeView, event: pb.Event) -> None:
         node.kind, node.state = event.node_started.kind, "running"
         node.start, node.end = seconds_of(event), None
+        node.truncated = False
         node.waiting_calls.clear()
         _show(node, "")
 
@@ -79,6 +81,7 @@ class RunTree:
         node.state, node.end = state_of(finished), seconds_of(event)
         node.start = node.start or node.end
         output = finished.output
+        node.truncated = output.truncated
         text = output.vote.winner or ("" if node.children else output.text)
         is_origin = node.state == "failed" and finished.error.path == node.path
         _show(node, finished.error.message if is_origin else text)

@@ -115,4 +115,5 @@ def _activity(node: NodeView, shown: set[NodeView], room: int) -> "Text":
         text = "…" + text[max(2, len(text) - room + 1) :]
     hidden = sum(child not in shown for child in node.children)
     style = "red" if node.state == "failed" else "" if node.is_writing or node.end else "dim"
-    return Text.assemble((f"+{hidden:,} more " if hidden else "", "dim"), (text, style))
+    more = (f"+{hidden:,} more " if hidden else "", "dim")
+    return Text.assemble(("truncated " if node.truncated else "", "yellow"), more, (text, style))

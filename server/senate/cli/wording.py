@@ -2,6 +2,8 @@
 
 from senate import v1 as pb
 
+CUT_OFF = "the token limit cut off some text that went into this answer"
+
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
