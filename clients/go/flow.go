@@ -19,6 +19,7 @@ func BatchSpec(flow *pb.Node, inputs ...string) *pb.RunSpec {
 }
 
 // Agent is one model, which is told of tools. Give [WithTools] the same ones to answer its calls.
+// Its model, ServiceTier, ExtraJson and the rest are fields of GetAgent().
 func Agent(name, systemPrompt string, tools ...Tool) *pb.Node {
 	agent := &pb.Agent{SystemPrompt: systemPrompt}
 	for _, tool := range tools {
@@ -66,12 +67,14 @@ func Mixture(name string, synthesizer *pb.Node, proposers ...*pb.Node) *pb.Node 
 	return &pb.Node{Name: name, Kind: &pb.Node_Mixture{Mixture: mixture}}
 }
 
-// Dag starts each node as soon as its own parents have finished.
+// Dag starts each node as soon as its own parents have finished. Set GetDag().Result to the name of
+// the node whose output it should give.
 func Dag(name string, edges []*pb.Edge, nodes ...*pb.Node) *pb.Node {
 	return &pb.Node{Name: name, Kind: &pb.Node_Dag{Dag: &pb.Dag{Nodes: nodes, Edges: edges}}}
 }
 
-// Batch runs node on each of the run's inputs.
+// Batch runs node on each of the run's inputs. Set GetBatch().MinSuccesses to fail it if too few
+// succeed.
 func Batch(name string, node *pb.Node) *pb.Node {
 	return &pb.Node{Name: name, Kind: &pb.Node_Batch{Batch: &pb.Batch{Node: node}}}
 }

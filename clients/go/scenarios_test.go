@@ -47,6 +47,26 @@ func TestEachPattern(t *testing.T) {
 	}
 }
 
+func TestResultAndMinSuccesses(t *testing.T) {
+	client := connect(t)
+	clip := senate.Agent("clip", "clip")
+	clip.GetAgent().AllowTruncation = true
+	clip.GetAgent().ServiceTier = "flex"
+	clip.GetAgent().ExtraJson = `{"top_p": 0.9}`
+	dag := senate.Dag("dag", nil, clip, say("aside"))
+	dag.GetDag().Result = "clip"
+	output := must(client.Execute(t.Context(), senate.Spec(dag, "[1]"))).Output
+	equal(t, output.DataJson, "[1]")
+	equal(t, output.Truncated, true)
+
+	batch := senate.Batch("batch", senate.Agent("echo", "echo"))
+	batch.GetBatch().MinSuccesses = new(int32(2))
+	_, err := client.Execute(t.Context(), senate.BatchSpec(batch, "a", "fail"))
+	var failure *senate.Error
+	equal(t, errors.As(err, &failure), true)
+	equal(t, failure.Reason, pb.ErrorReason_ERROR_REASON_TOO_FEW_SUCCESSES)
+}
+
 func TestStreamedText(t *testing.T) {
 	const text = "The senate is now in session, and all may speak."
 	events := must(collect(connect(t).Stream(t.Context(), senate.Spec(senate.Agent("a", "drip"), text))))

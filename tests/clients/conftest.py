@@ -31,6 +31,8 @@ def script(request):
         return Reply(text, chunk_chars=64, chunk_delay=0.02)
     if command == "fail" or (command == "echo" and request.text == "fail"):
         return http_error(400, "scripted failure")
+    if command == "clip":
+        return Reply(request.text, finish_reason="length")
     if command == "hang":
         return forever()
     if command == "drip":

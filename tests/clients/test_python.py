@@ -65,6 +65,17 @@ def test_each_pattern(client, flow, text):
     assert client.execute(flow, "in").output.text == text
 
 
+def test_a_result_and_min_successes(client):
+    tuned = {"service_tier": "flex", "extra_json": {"top_p": 0.9}}
+    clip = agent("clip", "clip", allow_truncation=True, **tuned)
+    assert clip.agent.extra_json == '{"top_p": 0.9}'
+    output = client.execute(flows.dag(clip, say("aside"), result="clip"), "[1]").output
+    assert (output.data_json, output.truncated) == ("[1]", True)
+    with pytest.raises(RunFailedError) as caught:
+        client.execute(flows.batch(ECHO, min_successes=2), inputs=["a", "fail"])
+    assert caught.value.reason == pb.ERROR_REASON_TOO_FEW_SUCCESSES
+
+
 def test_streamed_text(client):
     stream = client.stream(agent("a", "drip"), "one drop at a time")
     events = list(stream)
@@ -93,7 +104,7 @@ def broken(_):
         ({"order": "7"}, broken, "denied"),
         ({"order": "lost"}, lambda _: True, "LookupError: no such order"),
         ({"order": "huge", "cents": 17 << 20}, lambda _: True, "its result was refused"),
-        ({"order": 7}, lambda _: True, "its arguments are wrong"),
+        ({"order": [7]}, lambda _: True, "its arguments are wrong"),
     ],
 )
 def test_a_tool_with_approval(client, arguments, approve, said):

@@ -22,8 +22,13 @@ type Options<
 
 export type AgentOptions = Options<
   typeof v1.AgentSchema,
-  "systemPrompt" | "tools" | "outputSchema"
-> & { tools?: readonly ToolDeclaration[]; outputSchema?: JsonSchema };
+  "systemPrompt" | "tools" | "outputSchema" | "extraJson"
+> & {
+  tools?: readonly ToolDeclaration[];
+  outputSchema?: JsonSchema;
+  /** More sampling parameters, such as `{ top_p: 0.9 }`, or their JSON text. */
+  extraJson?: Readonly<Record<string, unknown>> | string;
+};
 
 export type AgentNode = v1.Node & { kind: { case: "agent" } };
 
@@ -35,7 +40,8 @@ export function agent(systemPrompt: string, options: AgentOptions = {}): AgentNo
     description,
     parametersSchema: toText(parameters),
   }));
-  const value = { ...options, systemPrompt, outputSchema, tools };
+  const extraJson = toText(options.extraJson);
+  const value = { ...options, systemPrompt, outputSchema, extraJson, tools };
   return node(options, { case: "agent", value }) as AgentNode;
 }
 
@@ -89,7 +95,7 @@ export function mixture(
   return node(options, { case: "mixture", value: { ...options, proposers } });
 }
 
-/** A graph, whose `edges` join nodes by name. */
+/** A graph, whose `edges` join nodes by name. `result` names the node whose output it gives. */
 export function dag(
   nodes: v1.Node[],
   options: Options<typeof v1.DagSchema, "nodes"> = {},
@@ -97,7 +103,7 @@ export function dag(
   return node(options, { case: "dag", value: { ...options, nodes } });
 }
 
-/** One node, on each of the run's `inputs` or of `items`. */
+/** One node, on each of the run's `inputs` or of `items`. `minSuccesses` of them must succeed. */
 export function batch(
   each: v1.Node,
   options: Options<typeof v1.BatchSchema, "node"> = {},

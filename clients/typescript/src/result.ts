@@ -5,8 +5,13 @@ import { type BatchResult, type Run, RunState, type VoteResult } from "./v1.js";
 /** What a run that succeeded gave. */
 export interface Result {
   readonly text: string;
-  /** The answer that an `outputSchema` asked for. An integer too big for a number is a bigint. */
+  /**
+   * The answer that an `outputSchema` asked for, or a batch's list, or else the JSON in the text.
+   * An integer too big for a number is a bigint.
+   */
   readonly data: unknown;
+  /** The token limit cut off some text that went into the answer. */
+  readonly truncated: boolean;
   readonly vote: VoteResult | undefined;
   /** The counts, and the first MiB of items. `Senate.batchItems` gives them all. */
   readonly batch: BatchResult | undefined;
@@ -23,10 +28,11 @@ export function succeeded(ended: Run | undefined): Run {
 
 export function resultOf(ended: Run | undefined): Result {
   const run = succeeded(ended);
-  const { text, dataJson, detail } = required(run.output);
+  const { text, dataJson, truncated, detail } = required(run.output);
   return {
     text,
     data: dataJson ? parseJson(dataJson) : undefined,
+    truncated,
     vote: detail.case === "vote" ? detail.value : undefined,
     batch: detail.case === "batch" ? detail.value : undefined,
     run,

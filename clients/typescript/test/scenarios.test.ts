@@ -483,3 +483,18 @@ describe("10. TLS and keys", () => {
     await assert.rejects(client.execute(echo, "go"), /certificate/);
   });
 });
+
+describe("11. a result and minSuccesses", () => {
+  test("a DAG gives its result's data, and says that it was cut off", async () => {
+    const tuned = { serviceTier: "flex", extraJson: { top_p: 0.9 } };
+    const clip = agent("clip", { name: "clip", allowTruncation: true, ...tuned });
+    assert.equal(clip.kind.value.extraJson, '{"top_p":0.9}');
+    const result = await senate.execute(dag([clip, say("aside")], { result: "clip" }), "[1]");
+    assert.deepEqual([result.data, result.truncated], [[1], true]);
+  });
+
+  test("a batch with too few successes fails", async () => {
+    const run = senate.execute(batch(echo, { minSuccesses: 2 }), { inputs: ["a", "fail"] });
+    await assert.rejects(run, { reason: ErrorReason.TOO_FEW_SUCCESSES });
+  });
+});

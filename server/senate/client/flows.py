@@ -24,15 +24,20 @@ def agent(
     *,
     output_schema: Schema = "",
     tools: Iterable[pb.Tool | Callable[..., object]] = (),
+    extra_json: Mapping[str, Any] | str = "",
     **fields: Any,
 ) -> pb.Node:
-    """A function among `tools` is described as `tool` does it. Pass it to the run as well."""
+    """A function among `tools` is described as `tool` does it. Pass it to the run as well.
+
+    `output_schema` and `extra_json` are each a mapping, or its JSON text.
+    """
     return _node(
         "agent",
         fields,
         name=name,
         system_prompt=system_prompt,
         output_schema=_json(output_schema),
+        extra_json=_json(extra_json),
         tools=[each if isinstance(each, pb.Tool) else tool(each) for each in tools],
     )
 
@@ -122,5 +127,5 @@ def _node(kind: str, given: Mapping[str, Any], **named: Any) -> pb.Node:
     return pb.Node(**own)
 
 
-def _json(schema: Schema) -> str:
-    return schema if isinstance(schema, str) else json.dumps(schema, ensure_ascii=False)
+def _json(value: Mapping[str, Any] | str) -> str:
+    return value if isinstance(value, str) else json.dumps(dict(value), ensure_ascii=False)

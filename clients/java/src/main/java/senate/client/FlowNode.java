@@ -99,7 +99,7 @@ public final class FlowNode<K> {
             mixture -> mixture.setSynthesizer(synthesizer.node).addAllProposers(nodes(proposers)));
   }
 
-  /** A graph of named nodes. */
+  /** A graph of named nodes. Its {@code setResult} names the one whose output it gives. */
   public static FlowNode<Dag.Builder> dag(
       List<? extends FlowNode<?>> nodes, Edge.Builder... edges) {
     return empty(Node.Builder::getDagBuilder)
@@ -112,7 +112,7 @@ public final class FlowNode<K> {
     return Edge.newBuilder().setSource(source).setTarget(target);
   }
 
-  /** One node on many inputs: see {@link #onEach}. */
+  /** One node on many inputs: see {@link #onEach}. Its {@code setMinSuccesses} can fail it. */
   public static FlowNode<Batch.Builder> batch(FlowNode<?> item) {
     return empty(Node.Builder::getBatchBuilder).with(batch -> batch.setNode(item.node));
   }

@@ -63,6 +63,21 @@ class RunScenariosTest {
   }
 
   @Test
+  void takesAResultAndMinSuccesses() {
+    var clip =
+        agent("clip", "clip")
+            .with(agent -> agent.setAllowTruncation(true))
+            .with(agent -> agent.setServiceTier("flex").setExtraJson("{\"top_p\": 0.9}"));
+    Run run = senate.execute(dag(List.of(clip, A)).with(dag -> dag.setResult("clip")).on("[1]"));
+    assertThat(run.getOutput().getDataJson()).isEqualTo("[1]");
+    assertThat(run.getOutput().getTruncated()).isTrue();
+
+    RunSpec strict = batch(ECHO).with(each -> each.setMinSuccesses(2)).onEach(List.of("a", "fail"));
+    assertThat(failureOf(() -> senate.execute(strict)).reason())
+        .isEqualTo(ErrorReason.ERROR_REASON_TOO_FEW_SUCCESSES);
+  }
+
+  @Test
   void streamsText() {
     String text = "Streamed text arrives a few characters at a time, in order.";
     try (RunEvents stream = senate.stream(agent("a", "drip").on(text))) {
