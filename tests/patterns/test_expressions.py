@@ -142,6 +142,7 @@ def test_a_vote_is_read_through_outputs_also_from_the_node_that_ends_with_it(sen
         ("cel.bind(n, finalNumber(text), n == '' ? 'none' : n)", 50_000, True),
         (r"regex.extract(text, r'Answer: (\d+)').orValue('')", 50_000, True),
         ("finalNumber(text)", 1_000_000, False),
+        ("[" + "finalChoice(text, ['A'])," * 200 + "][0]", 1000, False),
         ("string(text.matches('(a|b)*a(a|b){900}'))", 1, False),
         (r"string(text.matches(r'\pL\pL\pL'))", 1, False),
         ("string(text.matches('a[ab]{99}'))", 120_000, False),

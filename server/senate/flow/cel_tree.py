@@ -16,7 +16,7 @@ Expr: TypeAlias = Any
 
 _PACKAGE = "senate.cel"
 _Field = descriptor_pb2.FieldDescriptorProto
-_SCALARS = {"string": _Field.TYPE_STRING, "bool": _Field.TYPE_BOOL, "int": _Field.TYPE_INT64}
+_SCALARS = {"string": _Field.TYPE_STRING, "bool": _Field.TYPE_BOOL}
 
 
 def declare_messages(file_name: str, **messages: Mapping[str, tuple[int, str]]) -> dict[str, Any]:
@@ -46,7 +46,6 @@ _MESSAGES = declare_messages(
     "syntax",
     ParsedExpr={"expr": (2, "Expr")},
     Expr={
-        "id": (2, "int"),
         "constant": (3, "Constant"),
         "ident": (4, "Ident"),
         "select": (5, "Select"),
@@ -109,24 +108,32 @@ class Part(NamedTuple):
     # The names that loops and `cel.bind` have bound around it.
     bound: frozenset[str] = frozenset()
 
-    def children(self) -> Iterator["Part"]:
+    def children(self) -> list["Part"]:
         expr, vital, bound = self
+        if expr.HasField("ident") or expr.HasField("constant"):
+            return []
         if expr.HasField("select"):
-            yield Part(expr.select.operand, vital, bound)
-        elif expr.HasField("call"):
+            return [Part(expr.select.operand, vital, bound)]
+        if expr.HasField("call"):
             function = expr.call.function
-            for at, operand in enumerate(operands(expr.call)):
-                decides = at == 0 and function not in ("_&&_", "_||_")
-                yield Part(operand, vital and (decides or function not in _FORGIVING), bound)
-        elif expr.HasField("loop"):
+            first_vital = vital and function not in ("_&&_", "_||_")
+            rest_vital = vital and function not in _FORGIVING
+            return [
+                Part(operand, rest_vital if at else first_vital, bound)
+                for at, operand in enumerate(operands(expr.call))
+            ]
+        if expr.HasField("loop"):
             loop = expr.loop
-            yield from (Part(loop.range, vital, bound), Part(loop.start, False, bound))
             inside = bound | {loop.variable, loop.accumulator}
-            yield from (Part(loop.condition, False, inside), Part(loop.step, False, inside))
-            yield Part(loop.result, vital, bound | {loop.accumulator})
-        else:
-            pairs = (each for entry in expr.map.entries for each in (entry.key, entry.value))
-            yield from (Part(each, vital, bound) for each in (*expr.list.elements, *pairs))
+            return [
+                Part(loop.range, vital, bound),
+                Part(loop.start, False, bound),
+                Part(loop.condition, False, inside),
+                Part(loop.step, False, inside),
+                Part(loop.result, vital, bound | {loop.accumulator}),
+            ]
+        pairs = (each for entry in expr.map.entries for each in (entry.key, entry.value))
+        return [Part(each, vital, bound) for each in (*expr.list.elements, *pairs)]
 
     def walk(self) -> Iterator["Part"]:
         """This part and all below it, parents first."""
@@ -144,7 +151,7 @@ def operands(call: Expr) -> list[Expr]:
 
 def function_of(call: Expr) -> str:
     """Its name without a namespace, except that `regex.replace` differs from `replace`."""
-    is_regex_replace = _is_namespaced(call) and call.function == "replace"
+    is_regex_replace = call.function == "replace" and _is_namespaced(call)
     return "regex.replace" if is_regex_replace else str(call.function)
 
 
@@ -175,26 +182,31 @@ class Read(NamedTuple):
     is_test: bool
 
 
-def reads(part: Part) -> Iterator[Read]:
-    expr, keys, optional, dotted = part.expr, [], [], []
-    while step := _key_taken(expr):
-        dotted.append(expr.HasField("select"))
-        expr, key, may_lack = step
-        keys.append(key)
-        optional.append(may_lack)
-    if not expr.HasField("ident"):
-        for child in part._replace(expr=expr).children():
-            yield from reads(child)
-    elif expr.ident.name not in part.bound:
-        required = 1 + [*reversed(optional), True].index(True)
-        path = (expr.ident.name.lstrip("."), *reversed(keys))
-        yield Read(path, required, part.vital, all(dotted[:-1]), part.expr.select.test_only)
+def reads(root: Part) -> Iterator[Read]:
+    pending = [root]
+    while pending:
+        part = pending.pop()
+        expr, keys, optional, dotted = part.expr, [], [], []
+        while step := _key_taken(expr):
+            dotted.append(expr.HasField("select"))
+            expr, key, may_lack = step
+            keys.append(key)
+            optional.append(may_lack)
+        if not expr.HasField("ident"):
+            pending += reversed(Part(expr, part.vital, part.bound).children())
+        elif (name := expr.ident.name) not in part.bound:
+            required = 1 + [*reversed(optional), True].index(True)
+            path = (name.lstrip("."), *reversed(keys))
+            is_test = bool(keys) and part.expr.select.test_only
+            yield Read(path, required, part.vital, all(dotted[:-1]), is_test)
 
 
 def _key_taken(expr: Expr) -> tuple[Expr, str, bool] | None:
     """For `a.b` or `a["b"]`: `a`, the key, and whether it may be missing."""
     if expr.HasField("select"):
         return expr.select.operand, expr.select.field, expr.select.test_only
+    if not expr.HasField("call"):
+        return None
     call = expr.call
     if call.function in _INDEXING and (key := literal(call.args[1])) is not None:
         return call.args[0], key, _INDEXING[call.function]

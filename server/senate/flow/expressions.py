@@ -39,6 +39,8 @@ _TOO_DEEP = "it is nested too deeply; split it, or name a part with cel.bind"
 # Calls whose work or result can be a multiple of their input. So can a loop's.
 _MULTIPLYING = {"replace", "join", "format"}
 _UNBOUNDED = {*_MULTIPLYING, "regex.replace", "extractAll", "range", "distinct", "flatten"}
+# These are written in Python, and are far slower than the library's own.
+_READERS = {"finalChoice", "finalNumber"}
 # These take the product of two lengths at worst.
 _SEARCHING = {"contains", "indexOf", "lastIndexOf", "split"}
 
@@ -112,7 +114,7 @@ def parse(source: str) -> Expression:
             f"an expression may have {MAX_SOURCE_CHARS:,} characters; put long text in `vars`"
         )
     root = Part(_parsed(source).root)
-    parts = list(root.walk())
+    parts = _compound_parts(root)
     _refuse_explosions(parts)
     reads = tuple(cel_tree.reads(root))
     outputs = [read.path for read in reads if read.path[0] == "outputs"]
@@ -173,6 +175,17 @@ def evaluate(source: str, shape: Signature, variables: dict[str, Any]) -> Any:
 # Judging an expression by its tree.
 
 
+def _compound_parts(root: Part) -> list[Part]:
+    """Variables, constants and operators are most of a tree, and none of them is costly."""
+    return [
+        part
+        for part in root.walk()
+        if part.expr.HasField("loop")
+        or part.expr.HasField("map")
+        or (part.expr.HasField("call") and not part.expr.call.function.startswith("_"))
+    ]
+
+
 def _refuse_explosions(parts: Sequence[Part]) -> None:
     loops = sum(p.expr.HasField("loop") and not is_binding(p.expr.loop) for p in parts)
     calls = loops + sum(function_of(part.expr.call) in _MULTIPLYING for part in parts)
@@ -191,16 +204,19 @@ def _refuse_explosions(parts: Sequence[Part]) -> None:
 
 
 def _cheap_chars(parts: Sequence[Part], source_chars: int) -> float:
-    uses = Counter(part.expr.ident.name for part in parts)
     # How many times its input a value can grow to, and the work for each character of that.
     growth, work = 1.0, 1.0
     for expr, _, _ in parts:
         if expr.HasField("loop"):
             if not is_binding(expr.loop):
                 return 0
-            growth = min(growth * uses[expr.loop.accumulator], CHEAP_CHARS)
+            name, body = expr.loop.accumulator, Part(expr.loop.result).walk()
+            uses = sum(part.expr.ident.name == name for part in body)
+            growth = min(growth * max(uses, 1), CHEAP_CHARS)
         elif (function := function_of(expr.call)) in _UNBOUNDED:
             return 0
+        elif function in _READERS:
+            work += 1
         elif function in _SEARCHING:
             needle = cel_tree.literal(operands(expr.call)[1]) if expr.call.args else None
             work += 8 if needle is None else len(needle) // 256
@@ -220,7 +236,7 @@ def _ends_in_a_plain_value(read: Read) -> bool:
 def _constant_parts(root: Part) -> Iterator[cel_tree.Expr]:
     """The quick parts that need no variable: constants that matter, and each regex on no text."""
     weight = 0.0
-    for part in root.walk():
+    for part in _compound_parts(root):
         if not (own := regex_weight(part.expr.call)) or weight + own > CHEAP_REGEX_WEIGHT:
             continue
         weight += own
@@ -234,10 +250,9 @@ def _constant_parts(root: Part) -> Iterator[cel_tree.Expr]:
     pending = [root]
     while pending:
         part = pending.pop()
-        below = list(part.walk())
-        if any(each.expr.HasField("ident") for each in below):
+        if any(each.expr.HasField("ident") for each in part.walk()):
             pending += (child for child in part.children() if child.vital)
-        elif part.expr.HasField("call") and _cheap_chars(below, MAX_SOURCE_CHARS) > 0:
+        elif part.expr.HasField("call") and _cheap_chars(_compound_parts(part), MAX_SOURCE_CHARS):
             yield part.expr
 
 
@@ -311,7 +326,7 @@ def _parsed(source: str) -> Tree:
 def _mended(source: str) -> Tree:
     """The tree to run, in which two things that the library does are done by us instead."""
     tree = _parsed(source)
-    for expr, _, _ in reversed(list(Part(tree.root).walk())):
+    for expr, _, _ in reversed(_compound_parts(Part(tree.root))):
         # It walks a map in an order that differs by process, and a replay needs the same one.
         if expr.loop.start.HasField("list") and not is_binding(expr.loop):
             _become_call(expr.loop.range, "@inOrder", [expr.loop.range])

@@ -18,7 +18,7 @@ from senate.flow.schemas import parse_json
 from senate.flow.tree import children, kind_of
 
 # Trying an expression's parts costs as much as compiling it, and holds up other callers.
-MAX_EXPRESSIONS_TRIED = 200
+MAX_CHARS_TRIED = 32 << 10
 # Suggesting a name is slow, and a status has room for few faults anyway.
 MAX_FAULTS = 10
 
@@ -192,6 +192,7 @@ class _Search:
         self.faults: list[Fault] = []
         self.vars_needed: dict[str, str] = {}
         self._tried: set[str] = set()
+        self._chars_tried = 0
         self._output_of = functools.cache(
             lambda name: _any_of([place.gives for place in everywhere[name]])
         )
@@ -241,9 +242,11 @@ class _Search:
                     yield f"output_schema allows the data no key {quote(key)}; {hint}"
 
     def _try_parts(self, source: str, gives: str) -> str | None:
-        if source in self._tried or len(self._tried) >= MAX_EXPRESSIONS_TRIED:
+        if source in self._tried or self._chars_tried >= MAX_CHARS_TRIED:
             return None
         self._tried.add(source)
+        # Even a short one may have a regex that takes a while to compile.
+        self._chars_tried += max(len(source), 256)
         try:
             expressions.refuse_sure_failure(source, gives)
         except ExpressionError as error:
