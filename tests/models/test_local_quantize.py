@@ -5,6 +5,7 @@ import math
 import shutil
 import struct
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import gguf
@@ -17,6 +18,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from senate.models.transports.local import model, quantize
+from senate.models.transports.local.protocol import Job
 
 WIDTH, WORDS = 256, 49152
 
@@ -87,6 +89,12 @@ def random_model(folder, model_type, inner=2 * WIDTH):
     return config
 
 
+def add_tokenizer(folder):
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        file = huggingface_hub.hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", name)
+        shutil.copy(file, folder)
+
+
 def likely_tokens(runner):
     """The logarithms of the chances of the likeliest first tokens."""
     request = mistralrs.ChatCompletionRequest(
@@ -99,9 +107,7 @@ def likely_tokens(runner):
 @pytest.mark.parametrize("model_type", sorted(quantize._ARCHITECTURES))
 def test_the_copy_predicts_what_the_original_does(tmp_path, cache, monkeypatch, model_type):
     random_model(tmp_path, model_type)
-    for name in ("tokenizer.json", "tokenizer_config.json"):
-        file = huggingface_hub.hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", name)
-        shutil.copy(file, tmp_path)
+    add_tokenizer(tmp_path)
     exact = likely_tokens(model._start(tmp_path))
     monkeypatch.setattr(model, "_LARGE_BYTES", 0)
     runner = model._start(tmp_path)
@@ -139,3 +145,15 @@ def test_weights_that_were_cut_short_are_refused(tmp_path):
         file.truncate(100_000)
     with pytest.raises(ValueError, match="cut short"):
         quantize.cached_copy(tmp_path, config)
+
+
+@pytest.mark.parametrize("inner", [WIDTH, 288], ids=["our copy", "by mistral.rs"])
+def test_a_quantized_model_takes_many_calls_at_once(tmp_path, monkeypatch, inner):
+    random_model(tmp_path, "llama", inner)
+    add_tokenizer(tmp_path)
+    monkeypatch.setattr(model, "_LARGE_BYTES", 0)
+    loaded = model.load(str(tmp_path))
+    job = Job([{"role": "user", "content": "Hello. " * 50}], max_tokens=3, temperature=0)
+    with ThreadPoolExecutor(8) as threads:
+        replies = list(threads.map(lambda _: list(loaded.answer(job)), range(8)))
+    assert {reply[-1].tokens.output for reply in replies} == {3}

@@ -4,6 +4,7 @@ import json
 import tempfile
 import threading
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ def load(name: str) -> "Model":
 class Model:
     def __init__(self, folder: Path) -> None:
         self._template = ChatTemplate(folder)
-        self._submitting = threading.Lock()
+        self._reading_prompt = threading.Lock()
         if not self._template.shows_tools:
             self._runner = _start(folder)
             return
@@ -70,9 +71,13 @@ class Model:
         # Always a stream, because dropping one is the only way to stop the model.
         request = mistralrs.ChatCompletionRequest(model="default", stream=True, **grammar, **fields)
         try:
-            # A runner takes one request at a time, though it then answers them all at once.
-            with self._submitting:
+            # Replies are written together, but prompts are read one at a time: mistral.rs fails
+            # on a batch of prompts when the weights are quantized.
+            with self._reading_prompt:
+                # This lets a job that was cancelled while it waited be dropped unread.
+                yield Chunk()
                 stream: Any = self._runner.send_chat_completion_request(request)
+                yield from map(_to_chunk, islice(stream, 1))
             yield from map(_to_chunk, stream)
         except ValueError as error:
             if not (schema and str(error).startswith("Invalid grammar")):
