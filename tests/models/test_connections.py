@@ -28,7 +28,7 @@ from tests.models.harness import (
     user,
 )
 from tests.support.front import front
-from tests.support.model import OpenAiWire, Raw, Reply, ScriptedModel, forever
+from tests.support.model import OpenAiWire, Raw, Reply, forever
 
 pytestmark = pytest.mark.anyio
 
@@ -49,26 +49,14 @@ OWN_CLIENT = OwnClient("litellm", OpenAiWire())
 
 
 @pytest.fixture(scope="module")
-def upstream():
-    with ScriptedModel() as model:
-        yield model
-
-
-@pytest.fixture
-def model(upstream):
-    upstream.reset()
-    return upstream
-
-
-@pytest.fixture(scope="module")
-def fronts(upstream, certificate):
+def fronts(_shared_model, certificate):
     """Envoy is slow to start, so tests that ask for the same one share it."""
     started = {}
 
     def get(protocol, **options):
         if (key := (protocol, *options.items())) not in started:
             started[key] = stack.enter_context(
-                front(upstream.origin, certificate, protocol, **options)
+                front(_shared_model.origin, certificate, protocol, **options)
             )
         return started[key]
 
@@ -77,7 +65,7 @@ def fronts(upstream, certificate):
 
 
 @pytest.fixture
-def server(fronts, protocol, tls):
+def server(model, fronts, protocol, tls):
     return fronts(protocol)
 
 
