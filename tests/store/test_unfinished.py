@@ -56,6 +56,10 @@ def test_they_finish_and_repeat_no_finished_call(serve, model):
     retried = senate.resume(ids["root batch"], retry_failed_items=True).output.batch
     assert ([item.output.text for item in retried.items], model.requests) == (["p", "p"], [])
 
+    # A retry redoes what it could change, and a vote that does not read the batch is not that.
+    run = senate.resume(ids["vote after a failed item"], retry_failed_items=True)
+    assert (run.output.text, model.requests) == ("last(B)", [])
+
 
 @pytest.mark.usefixtures("restored")
 def test_they_can_be_cancelled_and_resumed(serve, model):

@@ -192,6 +192,15 @@ RUNS = {
         "",
         ["fenced", "item"],
     ),
+    "vote after a failed item": (
+        then(
+            batch(agent("item", output="string(int(text.charAt(5)))"), items="['1', 'no']"),
+            misread_vote(input="task"),
+            read="outputs.voting.vote.winner",
+        ),
+        "last(B)",
+        ["last", "stuck"],
+    ),
     "open member": (
         team(sequential(misread_vote(), "stuck", name="member"), "idle"),
         "stuck(B)",

@@ -3,8 +3,8 @@
 A node's record in the log is *current* if the node began after everything that it depends on had
 ended. What a current record says stands: the node's outcome, its input, and that it ran or was
 skipped. It is not worked out again, because a later release might read the same replies otherwise.
-A record stops being current when `ResumeRun` redoes something before it. The node then runs again,
-and reuses its logged replies if its input is the same.
+A record stops being current when `ResumeRun` redoes something before it that the node could notice.
+The node then runs again, and reuses its logged replies if its input is the same.
 """
 
 import math
@@ -28,6 +28,7 @@ from senate.engine.tally import Tally
 from senate.errors import NodeError
 from senate.flow import expressions, limits
 from senate.flow.expressions import Signature
+from senate.flow.outputs import depends_only_on_text
 from senate.flow.reading.json_values import json_in
 from senate.flow.tree import descendants, is_within, kind_of
 from senate.fork import concurrently
@@ -62,7 +63,7 @@ class Scope:
         self.usage = context.replay.take_usage(self.path)
         self.record = NodeRecord()
         # After its `input` expression.
-        self.input = task.input or Answer("")
+        self.input: Answer
         # Its logged output stands, and its pattern runs only to bring back its children's.
         self.stands = False
         # Its parent reads no more of its result than `truncated` and `produced`.
@@ -208,6 +209,8 @@ class Scope:
     async def execute(self) -> Result:
         await self.context.admit_node()
         logged = self.context.replay.node(self.path)
+        if logged and logged.began_at <= self._follows and await self._is_unaffected(logged):
+            self._follows = logged.began_at - 1
         current = logged if logged and logged.began_at > self._follows else None
         try:
             if current and (current.failure or current.output_digest is not None):
@@ -217,6 +220,16 @@ class Scope:
             self.ended_at = max(self.ended_at, self.record.ended_at)
             if self.parent is not None:
                 self.parent.ended_at = max(self.parent.ended_at, self.ended_at)
+
+    async def _is_unaffected(self, record: NodeRecord) -> bool:
+        """Whether it would be given just the same, although something before it was redone."""
+        if not depends_only_on_text(self._task.node):
+            return False
+        try:
+            await self._read_input(None)
+        except NodeError:
+            return False
+        return digest(self.input.text) == record.input_digest and not self.input.truncated
 
     async def _stand(self, record: NodeRecord) -> Result:
         """Give the logged outcome."""
@@ -262,7 +275,7 @@ class Scope:
 
     async def _read_input(self, current: NodeRecord | None) -> None:
         """Work out the input. Where it differs from the one in a current record, that one holds."""
-        error = None
+        self.input, error = self._task.input or Answer(""), None
         if self._task.input is None:
             problem = "an earlier release began this node on an input that is lost; start a new run"
             error = NodeError(pb.ERROR_REASON_INTERNAL, problem)

@@ -5,8 +5,6 @@ no Python classes for those, so the fields that we use are declared here, with t
 CEL specification's syntax.proto. Protobuf carries the others along unchanged.
 """
 
-import math
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -77,8 +75,6 @@ _FORGIVING = {"_&&_", "_||_", "_?_:_", "or", "orValue"}
 _INDEXING = {"_[_]": False, "_[?_]": True, "_?._": True}
 # These stand before a function's name, as in `regex.extract`, and are no variables.
 _NAMESPACES = {"regex", "lists", "strings", "optional"}
-_REGEX_FUNCTIONS = {"matches", "extract", "extractAll", "regex.replace"}
-_REPEAT = re.compile(r"(\)?)\{(?:\d{1,4},)?(\d{1,4}),?\}")
 
 
 class Tree:
@@ -211,20 +207,3 @@ def _key_taken(expr: Expr) -> tuple[Expr, str, bool] | None:
     if call.function in _INDEXING and (key := literal(call.args[1])) is not None:
         return call.args[0], key, _INDEXING[call.function]
     return None
-
-
-def regex_weight(call: Expr) -> float:
-    """For a call that takes a regex, about how many instructions that compiles to, and else 0.
-
-    RE2 takes time in proportion to this, to compile it and at worst for each character of the text.
-    """
-    if function_of(call) not in _REGEX_FUNCTIONS:
-        return 0
-    arguments = operands(call)
-    if len(arguments) < 2 or (pattern := literal(arguments[1])) is None:
-        return math.inf
-    repeats = [(bool(group), int(count) + 1) for group, count in _REPEAT.findall(pattern)]
-    copies = max((count for of_group, count in repeats if not of_group), default=1)
-    copies *= math.prod(count for of_group, count in repeats if of_group)
-    # A Unicode class such as \pL is hundreds of ranges. RE2 refuses over 1,000 copies of anything.
-    return (1 + len(pattern) + 1000 * pattern.lower().count(r"\p")) * min(copies, 1000)

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,20 +13,21 @@ from google.protobuf.wrappers_pb2 import StringValue
 
 from senate.errors import shorten
 from senate.flow import cel_tree
-from senate.flow.cel_tree import Part, Read, Tree, function_of, is_binding, operands, regex_weight
+from senate.flow.cel_costs import (
+    CHEAP_CHARS,
+    CHEAP_REGEX_WEIGHT,
+    cheap_chars,
+    compound_parts,
+    explosion,
+    regex_weight,
+)
+from senate.flow.cel_tree import Part, Read, Tree, is_binding, operands
 from senate.flow.reading.choices import final_choice
 from senate.flow.reading.numbers import final_number
 
 MAX_SOURCE_CHARS = 8192
-MAX_MULTIPLYING_CALLS = 16
-# Each such map can double the size of a type, and the type checker cannot be interrupted.
-MAX_MAPS_WITH_BOUND_KEYS = 8
 # How much larger than its inputs a result may be.
 MAX_GROWTH = 16 << 20
-# An expression that takes linear time, and reads less than this, cannot take long.
-CHEAP_CHARS = 256 << 10
-# Regexes of this much weight compile in a few milliseconds.
-CHEAP_REGEX_WEIGHT = 2000
 
 _EXTENSIONS = ("strings", "optional", "regex", "bindings", "lists")
 _EVERYWHERE = {
@@ -36,13 +37,6 @@ _EVERYWHERE = {
 }
 _RESULT_TYPES = {"string": str, "bool": bool, "list": list}
 _TOO_DEEP = "it is nested too deeply; split it, or name a part with cel.bind"
-# Calls whose work or result can be a multiple of their input. So can a loop's.
-_MULTIPLYING = {"replace", "join", "format"}
-_UNBOUNDED = {*_MULTIPLYING, "regex.replace", "extractAll", "range", "distinct", "flatten"}
-# These are written in Python, and are far slower than the library's own.
-_READERS = {"finalChoice", "finalNumber"}
-# These take the product of two lengths at worst.
-_SEARCHING = {"contains", "indexOf", "lastIndexOf", "split"}
 
 # What `outputs` holds for each node, with the types that a map cannot state.
 _OUTPUT_TYPES = cel_tree.declare_messages(
@@ -114,8 +108,9 @@ def parse(source: str) -> Expression:
             f"an expression may have {MAX_SOURCE_CHARS:,} characters; put long text in `vars`"
         )
     root = Part(_parsed(source).root)
-    parts = _compound_parts(root)
-    _refuse_explosions(parts)
+    parts = compound_parts(root)
+    if problem := explosion(parts):
+        raise ExpressionError(problem)
     reads = tuple(cel_tree.reads(root))
     outputs = [read.path for read in reads if read.path[0] == "outputs"]
     return Expression(
@@ -125,7 +120,7 @@ def parse(source: str) -> Expression:
         reads_any_output=("outputs",) in outputs,
         tests_presence=any(read.is_test for read in reads)
         or any(part.expr.call.function == "@in" for part in parts),
-        cheap_chars=_cheap_chars(parts, len(source)),
+        cheap_chars=cheap_chars(parts, len(source)),
     )
 
 
@@ -172,60 +167,7 @@ def evaluate(source: str, shape: Signature, variables: dict[str, Any]) -> Any:
     return value
 
 
-# Judging an expression by its tree.
-
-
-def _compound_parts(root: Part) -> list[Part]:
-    """Variables, constants and operators are most of a tree, and none of them is costly."""
-    return [
-        part
-        for part in root.walk()
-        if part.expr.HasField("loop")
-        or part.expr.HasField("map")
-        or (part.expr.HasField("call") and not part.expr.call.function.startswith("_"))
-    ]
-
-
-def _refuse_explosions(parts: Sequence[Part]) -> None:
-    loops = sum(p.expr.HasField("loop") and not is_binding(p.expr.loop) for p in parts)
-    calls = loops + sum(function_of(part.expr.call) in _MULTIPLYING for part in parts)
-    if calls > MAX_MULTIPLYING_CALLS:
-        raise ExpressionError(
-            f"an expression may have {MAX_MULTIPLYING_CALLS} loops and calls of "
-            f"{', '.join(sorted(_MULTIPLYING))}, and this has {calls}"
-        )
-    keyed = (part.expr.map.entries for part in parts if part.bound)
-    maps = sum(any(not entry.key.HasField("constant") for entry in entries) for entries in keyed)
-    if maps > MAX_MAPS_WITH_BOUND_KEYS:
-        raise ExpressionError(
-            f"loops and cel.bind may hold {MAX_MAPS_WITH_BOUND_KEYS} maps with computed keys, "
-            f"and these hold {maps}"
-        )
-
-
-def _cheap_chars(parts: Sequence[Part], source_chars: int) -> float:
-    # How many times its input a value can grow to, and the work for each character of that.
-    growth, work = 1.0, 1.0
-    for expr, _, _ in parts:
-        if expr.HasField("loop"):
-            if not is_binding(expr.loop):
-                return 0
-            name, body = expr.loop.accumulator, Part(expr.loop.result).walk()
-            uses = sum(part.expr.ident.name == name for part in body)
-            growth = min(growth * max(uses, 1), CHEAP_CHARS)
-        elif (function := function_of(expr.call)) in _UNBOUNDED:
-            return 0
-        elif function in _READERS:
-            work += 1
-        elif function in _SEARCHING:
-            needle = cel_tree.literal(operands(expr.call)[1]) if expr.call.args else None
-            work += 8 if needle is None else len(needle) // 256
-    weight = sum(regex_weight(part.expr.call) for part in parts)
-    if weight > CHEAP_REGEX_WEIGHT:
-        return 0
-    # RE2 takes its worst case only for regexes that are made to defeat it, and even that is about
-    # as quick for eight instructions as the slowest of the other functions is for one character.
-    return max(0, CHEAP_CHARS / (growth * (work + weight / 8)) - source_chars)
+# Judging an expression before it runs.
 
 
 def _ends_in_a_plain_value(read: Read) -> bool:
@@ -236,7 +178,7 @@ def _ends_in_a_plain_value(read: Read) -> bool:
 def _constant_parts(root: Part) -> Iterator[cel_tree.Expr]:
     """The quick parts that need no variable: constants that matter, and each regex on no text."""
     weight = 0.0
-    for part in _compound_parts(root):
+    for part in compound_parts(root):
         if not (own := regex_weight(part.expr.call)) or weight + own > CHEAP_REGEX_WEIGHT:
             continue
         weight += own
@@ -252,7 +194,7 @@ def _constant_parts(root: Part) -> Iterator[cel_tree.Expr]:
         part = pending.pop()
         if any(each.expr.HasField("ident") for each in part.walk()):
             pending += (child for child in part.children() if child.vital)
-        elif part.expr.HasField("call") and _cheap_chars(_compound_parts(part), MAX_SOURCE_CHARS):
+        elif part.expr.HasField("call") and cheap_chars(compound_parts(part), MAX_SOURCE_CHARS):
             yield part.expr
 
 
@@ -326,7 +268,7 @@ def _parsed(source: str) -> Tree:
 def _mended(source: str) -> Tree:
     """The tree to run, in which two things that the library does are done by us instead."""
     tree = _parsed(source)
-    for expr, _, _ in reversed(_compound_parts(Part(tree.root))):
+    for expr, _, _ in reversed(compound_parts(Part(tree.root))):
         # It walks a map in an order that differs by process, and a replay needs the same one.
         if expr.loop.start.HasField("list") and not is_binding(expr.loop):
             _become_call(expr.loop.range, "@inOrder", [expr.loop.range])

@@ -31,6 +31,19 @@ def expressions_of(node: pb.Node) -> Iterator[tuple[str, Message, str]]:
                 yield prefix, message, field.name
 
 
+def depends_only_on_text(node: pb.Node) -> bool:
+    """Whether the text that it begins with is all that it takes from the nodes before it."""
+    for each in (node, *descendants(node)):
+        for _, message, field in expressions_of(each):
+            if message is node and field == "input":
+                continue
+            # A search for the words errs on the safe side, and needs no valid expression.
+            source = getattr(message, field)
+            if "outputs" in source or (field in ("input", "items") and "data" in source):
+                return False
+    return True
+
+
 def outputs_to_keep(root: pb.Node) -> Callable[[str], bool]:
     """Tells the names whose outputs some expression in a flow may read."""
     if b"outputs" not in root.SerializeToString():
