@@ -50,7 +50,9 @@ class Following:
         with self._database.signals.listen(events.topic(run_id)) as bell:
             try:
                 while True:
-                    execution = self._execution(tenant, run_id, execution)
+                    # The attempt that it followed may have been resumed while the reader lagged.
+                    latest = self._execution(tenant, run_id, None)
+                    execution = latest or self._execution(tenant, run_id, execution)
                     page = execution.journal.recent(after) if execution else None
                     page = page or await events.read_page(self._database, tenant, run_id, after)
                     group, is_due = page.group, loop.time() >= beat_at
