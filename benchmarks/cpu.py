@@ -13,9 +13,15 @@ from benchmarks.report import Report, at_least, at_most, table
 from benchmarks.rig import Child, Rig, StandIn, peer, stand_in
 from benchmarks.workload import VOTERS, keep_voting
 
-OPENAI, ANTHROPIC, LITELLM = "Senate, OpenAI wire", "Senate, Anthropic wire", "Senate, litellm"
+OPENAI = "Senate, chat completions"
 BARE = "Bare aiohttp loop"
-TRANSPORTS = {OPENAI: "openai", ANTHROPIC: "anthropic", LITELLM: "litellm"}
+DIRECT = {
+    OPENAI: "openai",
+    "Senate, Responses": "responses",
+    "Senate, Anthropic": "anthropic",
+    "Senate, Gemini": "gemini",
+}
+TRANSPORTS = DIRECT | {"Senate, litellm": "litellm"}
 PEERS = {
     "AutoGen": "autogen",
     "Agno": "agno",
@@ -122,12 +128,12 @@ def _report(costs: list[dict[str, float]]) -> Report:
     ratios = [
         [
             at_least(min(cost[name] for name in PEERS) / cost[OPENAI], mode.target, "x"),
-            at_most(cost[ANTHROPIC] / cost[OPENAI], 1.5, "x"),
+            at_most(max(map(cost.get, DIRECT)) / min(map(cost.get, DIRECT)), 1.5, "x"),
             at_most(cost[OPENAI] / cost[BARE], 3 if mode.stream and mode.target else None, "x"),
         ]
         for mode, cost in zip(MODES, costs, strict=True)
     ]
-    names = ["Fastest peer / Senate", "Anthropic wire / OpenAI wire", "Senate / bare loop"]
+    names = ["Fastest peer / Senate", "Dearest direct wire / cheapest", "Senate / bare loop"]
     rows += zip(names, *ratios, strict=True)
     panels = dict(zip(titles, costs, strict=True))
     chart = bar_chart("CPU milliseconds per model call (less is better)", panels, ours=TRANSPORTS)

@@ -76,6 +76,47 @@ def _anthropic() -> tuple[dict, list[bytes]]:
     }, frames
 
 
+def _responses() -> tuple[dict, list[bytes]]:
+    """With the events that OpenAI sends around the text, which repeat all of it four times."""
+    part = {"type": "output_text", "text": REPLY, "annotations": [], "logprobs": []}
+    item = {"id": "msg_1", "type": "message", "role": "assistant", "content": [part]}
+    usage = {"input_tokens": 30, "output_tokens": len(PIECES), "total_tokens": 30 + len(PIECES)}
+    begun = {"id": "resp_1", "object": "response", "model": "m", "status": "in_progress"}
+    whole = begun | {"status": "completed", "output": [item], "usage": usage}
+    at = {"item_id": "msg_1", "output_index": 0, "content_index": 0, "sequence_number": 1}
+
+    def event(kind: str, **fields: object) -> dict:
+        return {"type": f"response.{kind}", **fields}
+
+    frames = [_framed(event("output_text.delta", delta=it, logprobs=[], **at)) for it in PIECES]
+    opening = _framed(
+        event("created", response=begun),
+        event("in_progress", response=begun),
+        event("output_item.added", item=item | {"content": []}),
+        event("content_part.added", part=part | {"text": ""}, **at),
+    )
+    frames[0] = opening + frames[0]
+    frames[-1] += _framed(
+        event("output_text.done", text=REPLY, **at),
+        event("content_part.done", part=part, **at),
+        event("output_item.done", item=item),
+        event("completed", response=whole),
+    )
+    return whole, frames
+
+
+def _gemini() -> tuple[dict, list[bytes]]:
+    def response(text: str, count: int, **ending: str) -> dict:
+        candidate = {"content": {"parts": [{"text": text}], "role": "model"}, "index": 0, **ending}
+        usage = {"promptTokenCount": 30, "candidatesTokenCount": count}
+        usage["totalTokenCount"] = 30 + count
+        return {"candidates": [candidate], "usageMetadata": usage, "modelVersion": "m"}
+
+    frames = [_framed(response(piece, count)) for count, piece in enumerate(PIECES[:-1], 1)]
+    frames.append(_framed(response(PIECES[-1], len(PIECES), finishReason="STOP")))
+    return response(REPLY, len(PIECES), finishReason="STOP"), frames
+
+
 class _Replies:
     def __init__(self, whole: dict, frames: list[bytes]) -> None:
         body = json.dumps(whole).encode()
@@ -89,7 +130,12 @@ class _Replies:
         self.burst = b"".join(self.frames)
 
 
-_OPENAI, _ANTHROPIC = _Replies(*_openai()), _Replies(*_anthropic())
+_BY_PATH = {
+    b"/completions": _Replies(*_openai()),
+    b"/messages": _Replies(*_anthropic()),
+    b"/responses": _Replies(*_responses()),
+    b"enerateContent": _Replies(*_gemini()),
+}
 
 
 class _Connection(asyncio.Protocol):
@@ -106,8 +152,8 @@ class _Connection(asyncio.Protocol):
             return
         self._buffer = b""
         _Connection.calls += 1
-        replies = _ANTHROPIC if b"/messages" in head else _OPENAI
-        if not _STREAM.search(body):
+        replies = next(replies for path, replies in _BY_PATH.items() if path in head)
+        if not (_STREAM.search(body) or b":stream" in head):
             self._transport.write(replies.whole)
         elif pace := _PACE.match(head):
             self._drip(replies.frames, int(pace[1]) / 1000, 0)

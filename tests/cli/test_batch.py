@@ -37,15 +37,15 @@ def test_each_row_is_written_with_its_result(cli):
     assert first == {"id": "0", "Text": "row 0", "result": "a(row 0)", "cost_usd": 0.02}
 
 
-@pytest.mark.parametrize(("options", "at_once"), [((), 16), (("--concurrency", 3), 3)])
+@pytest.mark.parametrize(("options", "at_once"), [((), 64), (("--concurrency", 3), 3)])
 def test_concurrency(cli, model, options, at_once):
     async def script(_):
         await until(lambda: model.most_in_flight >= at_once)
         return "ok"
 
     model.script = script
-    Path("in.txt").write_text("line\n" * 40)
-    assert len(cli("batch", "flow.json", "in.txt", *options).out.splitlines()) == 40
+    Path("in.txt").write_text("line\n" * 80)
+    assert len(cli("batch", "flow.json", "in.txt", *options).out.splitlines()) == 80
     assert model.most_in_flight == at_once
 
 

@@ -28,7 +28,8 @@ from tests.models.harness import (
     user,
 )
 from tests.support.front import front
-from tests.support.model import OpenAiWire, Raw, Reply, forever
+from tests.support.model import Raw, Reply, forever
+from tests.support.wires import OpenAiWire
 
 pytestmark = pytest.mark.anyio
 

@@ -31,7 +31,8 @@ from tests.models.harness import (
     until,
     user,
 )
-from tests.support.model import Raw, Reply, forever, http_error, sse
+from tests.support.model import Raw, Reply, forever, http_error
+from tests.support.wires import sse
 
 pytestmark = pytest.mark.anyio
 

@@ -10,7 +10,7 @@ from hypercorn.asyncio import serve
 from hypercorn.config import Config
 
 from senate.models.wire.http import HttpClient
-from tests.support.model import sse
+from tests.support.wires import sse
 
 pytestmark = pytest.mark.anyio
 

@@ -21,7 +21,8 @@ from tests.models.harness import (
     tokens,
     user,
 )
-from tests.support.model import Raw, Reply, sse
+from tests.support.model import Raw, Reply
+from tests.support.wires import sse
 
 pytestmark = pytest.mark.anyio
 

@@ -16,7 +16,8 @@ from tests.models.harness import (
     tokens,
     until,
 )
-from tests.support.model import Raw, Reply, forever, sse
+from tests.support.model import Raw, Reply, forever
+from tests.support.wires import sse
 
 pytestmark = pytest.mark.anyio
 

@@ -18,7 +18,8 @@ from tests.models.harness import Caller, RecordingMeter, openai_ways, streamed_o
 from tests.support.certificates import Authority
 from tests.support.envoy import free_port
 from tests.support.front import front
-from tests.support.model import OpenAiWire, Reply
+from tests.support.model import Reply
+from tests.support.wires import OpenAiWire
 
 pytestmark = pytest.mark.anyio
 

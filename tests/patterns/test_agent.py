@@ -5,8 +5,9 @@ import grpc
 
 from senate import v1 as pb
 from tests.support.flows import agent, by_name, echo, parallel, sequential, who
-from tests.support.model import Raw, Reply, http_error, sse
+from tests.support.model import Raw, Reply, http_error
 from tests.support.server import flatten, kind, only
+from tests.support.wires import sse
 
 SCHEMA = json.dumps({"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]})
 

@@ -16,8 +16,9 @@ import pytest
 
 from senate import v1 as pb
 from tests.support.flows import parallel, sequential, voting
-from tests.support.model import Raw, Reply, forever, http_error, sse
+from tests.support.model import Raw, Reply, forever, http_error
 from tests.support.server import eventually, free_port
+from tests.support.wires import sse
 
 SECONDS = float(os.environ.get("SENATE_SOAK_SECONDS", "6"))
 CALLERS = 12

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
-from tests.support.wires import WIRES, OpenAiWire, sse  # noqa: F401
+from tests.support.wires import WIRES
 
 
 @dataclass

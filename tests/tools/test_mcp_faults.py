@@ -119,8 +119,8 @@ def test_every_tool_gets_a_name_of_its_own_that_providers_accept(connect, odd, m
     odd.result = lambda name, arguments: {"content": [text(name)]}
     senate = connect()
     given = offered(senate, model)
-    assert all(TOOL_NAME.fullmatch(name) and re.match("[a-z_]", name) for name in given)
-    assert (given[1], given[5]) == ("a_b", "_2fa")
+    assert all(TOOL_NAME.fullmatch(name) for name in given)
+    assert (given[1], given[5]) == ("a_b", "2fa")
     assert use(senate, *((name, {}) for name in given)) == names
 
 

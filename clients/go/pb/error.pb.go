@@ -47,7 +47,8 @@ const (
 	ErrorReason_ERROR_REASON_MAX_TURNS ErrorReason = 7
 	// An expression errored, gave a value of the wrong type, or passed its time or memory.
 	ErrorReason_ERROR_REASON_EXPRESSION_FAILED ErrorReason = 8
-	// The answer broke `output_schema` each time that it was asked for.
+	// The answer broke `output_schema`, or was a tool call written as text, each time that it was
+	// asked for.
 	ErrorReason_ERROR_REASON_INVALID_OUTPUT ErrorReason = 9
 	// An output is over 3 MiB.
 	ErrorReason_ERROR_REASON_OUTPUT_TOO_LARGE ErrorReason = 10
@@ -63,11 +64,12 @@ const (
 	ErrorReason_ERROR_REASON_NODE_LIMIT ErrorReason = 15
 	// The node that `Dag.result` names was skipped.
 	ErrorReason_ERROR_REASON_RESULT_SKIPPED ErrorReason = 16
-	// The provider could not be reached, failed, stalled or broke off, on every try.
+	// The provider could not be reached, failed, stalled or broke off, on every try; or it ended the
+	// reply for a reason that is not known to be good.
 	ErrorReason_ERROR_REASON_PROVIDER_UNAVAILABLE ErrorReason = 20
 	// The provider's rate limit held on every try.
 	ErrorReason_ERROR_REASON_PROVIDER_RATE_LIMITED ErrorReason = 21
-	// The provider refused the key, or the account has no credit.
+	// The provider refused the key, or the account has no credit or has reached its spending limit.
 	ErrorReason_ERROR_REASON_PROVIDER_ACCESS_DENIED ErrorReason = 22
 	// The provider refused the request itself, as for an unknown model or parameter.
 	ErrorReason_ERROR_REASON_PROVIDER_REJECTED ErrorReason = 23

@@ -454,16 +454,19 @@ type Agent struct {
 	Model string `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
 	// Tried in order when the model before has failed for good.
 	FallbackModels []string `protobuf:"bytes,3,rep,name=fallback_models,json=fallbackModels,proto3" json:"fallback_models,omitempty"`
-	// From 0 to 2. Default: the provider's.
+	// From 0 to 2. It is lowered, or left out, for a model that would refuse it. Default: the
+	// provider's.
 	Temperature *float64 `protobuf:"fixed64,4,opt,name=temperature,proto3,oneof" json:"temperature,omitempty"`
 	// The most tokens in one reply. Default: 4,096 under a token or cost limit, else the provider's.
 	MaxTokens *int32 `protobuf:"varint,5,opt,name=max_tokens,json=maxTokens,proto3,oneof" json:"max_tokens,omitempty"`
-	// Passed to the provider, such as "low", "medium" or "high".
+	// "none", "minimal", "low", "medium", "high", "xhigh" or "max": the model gets the nearest that it
+	// takes. Any other word is passed to the provider as it is. Default: the model's.
 	ReasoningEffort string `protobuf:"bytes,6,opt,name=reasoning_effort,json=reasoningEffort,proto3" json:"reasoning_effort,omitempty"`
 	// The most replies. The agent fails if the last one is no answer. Default: 10.
 	MaxTurns *int32 `protobuf:"varint,7,opt,name=max_turns,json=maxTurns,proto3,oneof" json:"max_turns,omitempty"`
 	// A JSON Schema, as text. The answer is validated, asked for again with the error (twice at most)
-	// if it is invalid, and returned in `Output.data_json`. A remote "$ref" is refused.
+	// if it is invalid, and returned in `Output.data_json`. The JSON may stand in a code fence or
+	// beside a sentence. A remote "$ref" is refused.
 	OutputSchema string `protobuf:"bytes,8,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
 	// Accept a reply that the token limit cut off, instead of failing.
 	AllowTruncation bool `protobuf:"varint,9,opt,name=allow_truncation,json=allowTruncation,proto3" json:"allow_truncation,omitempty"`

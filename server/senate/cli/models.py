@@ -6,7 +6,7 @@ LOCAL_MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
 HOSTED_MODELS = {
     "ANTHROPIC_API_KEY": "anthropic/claude-haiku-4-5",
     "OPENAI_API_KEY": "openai/gpt-5.4-mini",
-    "GEMINI_API_KEY": "gemini/gemini-2.5-flash",
+    "GEMINI_API_KEY": "gemini/gemini-3.8-flash",
 }
 
 HOW_TO_PICK = "\n".join(

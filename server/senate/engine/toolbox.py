@@ -71,9 +71,8 @@ class Toolbox:
 
 
 def _acceptable(name: str, prefix: str | None) -> str:
-    """The name as every provider takes it. Gemini wants a letter or an underscore first."""
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{prefix}_{name}" if prefix else name)[-64:]
-    return name if re.match("[A-Za-z_]", name) else f"_{name[-63:]}"
+    """The name as every provider takes it."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", f"{prefix}_{name}" if prefix else name)[-64:]
 
 
 async def _ask_caller(scope: Scope, call: Call) -> Outcome:

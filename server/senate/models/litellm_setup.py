@@ -10,6 +10,8 @@ os.environ.update(
     LITELLM_LOCAL_MODEL_COST_MAP="True",
     LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True",
     LITELLM_MODE="PRODUCTION",  # No .env file is loaded.
+    # Not 0, which litellm documents as unlimited. The cap also applies to its httpx clients.
+    AIOHTTP_CONNECTOR_LIMIT=str(1 << 30),
     REPEATED_STREAMING_CHUNK_LIMIT=str(1 << 30),  # A reply may rightly repeat itself.
 )
 warnings.filterwarnings("ignore", ".*using the `ReadOnly` qualifier")

@@ -145,7 +145,8 @@ _TABLE = [
         pdf_part="document_url",
         renamed={"seed": "random_seed"},
     ),
-    _row("cohere_chat", _ANY, max_temperature=1),
+    # litellm misses the last event of Cohere's streams, so that none of them would ever finish.
+    _row("cohere_chat", _ANY, max_temperature=1, lacks={"stream"}),
     _row("bedrock", _ANY, extra_parameters={"top_p", "stop"}),
     _row("bedrock", "nova|qwen|gpt-oss|deepseek", tiers={"flex": 0.5, "priority": 1.75}),
     _row(

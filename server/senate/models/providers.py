@@ -15,7 +15,7 @@ from senate.models.extra_parameters import RESERVED
 from senate.models.profiles import Profile
 
 LOCAL = "local"
-_LOCAL_CONCURRENCY = 16
+_LOCAL_CONCURRENCY = 4
 LITELLM_PRICES = "senate.models.prices.litellm"
 
 # Some providers put the model in the URL's path, so it holds nothing that could steer a URL.
@@ -165,7 +165,7 @@ def _local(settings: Provider) -> Endpoint:
     settings = settings.model_copy(
         update={"max_concurrency": settings.max_concurrency or _LOCAL_CONCURRENCY}
     )
-    is_installed = find_spec("mistralrs") and find_spec("huggingface_hub")
+    is_installed = all(map(find_spec, ("mistralrs", "huggingface_hub", "numpy")))
     fault = None if is_installed else needs_extra("a local model", "local")
     return Endpoint(LOCAL, settings, transport=LOCAL, fault=fault)
 

@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -99,11 +99,3 @@ async def read_page(database: Database, tenant: str, run_id: str, after: int) ->
         return Page(group, run[0] in ENDED and not more)
 
     return await database.read(read)
-
-
-async def read_all(database: Database, tenant: str, run_id: str) -> AsyncIterator[pb.Event]:
-    after = 0
-    while group := (await read_page(database, tenant, run_id, after)).group:
-        for event in group.events():
-            yield event
-        after = group.last

@@ -42,7 +42,9 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     ERROR_REASON_EXPRESSION_FAILED: _ErrorReason.ValueType  # 8
     """An expression errored, gave a value of the wrong type, or passed its time or memory."""
     ERROR_REASON_INVALID_OUTPUT: _ErrorReason.ValueType  # 9
-    """The answer broke `output_schema` each time that it was asked for."""
+    """The answer broke `output_schema`, or was a tool call written as text, each time that it was
+    asked for.
+    """
     ERROR_REASON_OUTPUT_TOO_LARGE: _ErrorReason.ValueType  # 10
     """An output is over 3 MiB."""
     ERROR_REASON_TOO_FEW_SUCCESSES: _ErrorReason.ValueType  # 11
@@ -58,11 +60,13 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     ERROR_REASON_RESULT_SKIPPED: _ErrorReason.ValueType  # 16
     """The node that `Dag.result` names was skipped."""
     ERROR_REASON_PROVIDER_UNAVAILABLE: _ErrorReason.ValueType  # 20
-    """The provider could not be reached, failed, stalled or broke off, on every try."""
+    """The provider could not be reached, failed, stalled or broke off, on every try; or it ended the
+    reply for a reason that is not known to be good.
+    """
     ERROR_REASON_PROVIDER_RATE_LIMITED: _ErrorReason.ValueType  # 21
     """The provider's rate limit held on every try."""
     ERROR_REASON_PROVIDER_ACCESS_DENIED: _ErrorReason.ValueType  # 22
-    """The provider refused the key, or the account has no credit."""
+    """The provider refused the key, or the account has no credit or has reached its spending limit."""
     ERROR_REASON_PROVIDER_REJECTED: _ErrorReason.ValueType  # 23
     """The provider refused the request itself, as for an unknown model or parameter."""
     ERROR_REASON_CONTEXT_OVERFLOW: _ErrorReason.ValueType  # 24
@@ -123,7 +127,9 @@ ERROR_REASON_MAX_TURNS: ErrorReason.ValueType  # 7
 ERROR_REASON_EXPRESSION_FAILED: ErrorReason.ValueType  # 8
 """An expression errored, gave a value of the wrong type, or passed its time or memory."""
 ERROR_REASON_INVALID_OUTPUT: ErrorReason.ValueType  # 9
-"""The answer broke `output_schema` each time that it was asked for."""
+"""The answer broke `output_schema`, or was a tool call written as text, each time that it was
+asked for.
+"""
 ERROR_REASON_OUTPUT_TOO_LARGE: ErrorReason.ValueType  # 10
 """An output is over 3 MiB."""
 ERROR_REASON_TOO_FEW_SUCCESSES: ErrorReason.ValueType  # 11
@@ -139,11 +145,13 @@ ERROR_REASON_NODE_LIMIT: ErrorReason.ValueType  # 15
 ERROR_REASON_RESULT_SKIPPED: ErrorReason.ValueType  # 16
 """The node that `Dag.result` names was skipped."""
 ERROR_REASON_PROVIDER_UNAVAILABLE: ErrorReason.ValueType  # 20
-"""The provider could not be reached, failed, stalled or broke off, on every try."""
+"""The provider could not be reached, failed, stalled or broke off, on every try; or it ended the
+reply for a reason that is not known to be good.
+"""
 ERROR_REASON_PROVIDER_RATE_LIMITED: ErrorReason.ValueType  # 21
 """The provider's rate limit held on every try."""
 ERROR_REASON_PROVIDER_ACCESS_DENIED: ErrorReason.ValueType  # 22
-"""The provider refused the key, or the account has no credit."""
+"""The provider refused the key, or the account has no credit or has reached its spending limit."""
 ERROR_REASON_PROVIDER_REJECTED: ErrorReason.ValueType  # 23
 """The provider refused the request itself, as for an unknown model or parameter."""
 ERROR_REASON_CONTEXT_OVERFLOW: ErrorReason.ValueType  # 24

@@ -241,16 +241,21 @@ class Agent(_message.Message):
     model: _builtins.str
     """"provider/model". Default: the run's model, then the config's."""
     temperature: _builtins.float
-    """From 0 to 2. Default: the provider's."""
+    """From 0 to 2. It is lowered, or left out, for a model that would refuse it. Default: the
+    provider's.
+    """
     max_tokens: _builtins.int
     """The most tokens in one reply. Default: 4,096 under a token or cost limit, else the provider's."""
     reasoning_effort: _builtins.str
-    """Passed to the provider, such as "low", "medium" or "high"."""
+    """"none", "minimal", "low", "medium", "high", "xhigh" or "max": the model gets the nearest that it
+    takes. Any other word is passed to the provider as it is. Default: the model's.
+    """
     max_turns: _builtins.int
     """The most replies. The agent fails if the last one is no answer. Default: 10."""
     output_schema: _builtins.str
     """A JSON Schema, as text. The answer is validated, asked for again with the error (twice at most)
-    if it is invalid, and returned in `Output.data_json`. A remote "$ref" is refused.
+    if it is invalid, and returned in `Output.data_json`. The JSON may stand in a code fence or
+    beside a sentence. A remote "$ref" is refused.
     """
     allow_truncation: _builtins.bool
     """Accept a reply that the token limit cut off, instead of failing."""

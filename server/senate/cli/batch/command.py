@@ -7,7 +7,7 @@ import typer
 
 from senate import v1 as pb
 from senate.cli import files, following, terminal, wording
-from senate.cli.batch.job import DEFAULT_CONCURRENCY, Job
+from senate.cli.batch.job import Job
 from senate.cli.batch.options import FileOptions
 from senate.cli.batch.progress import BatchView
 from senate.cli.options import FlowArgument, LimitOptions, SpecOptions
@@ -32,7 +32,7 @@ def batch(
     concurrency: Annotated[
         int | None,
         typer.Option(
-            metavar="N", min=1, max=10_000, help=f"Rows at a time. Default: {DEFAULT_CONCURRENCY}."
+            metavar="N", min=1, max=10_000, help="Rows at a time. Default: as for any batch."
         ),
     ] = None,
     retry_failed: Annotated[

@@ -13,9 +13,6 @@ from senate.client import BadRequestError, Client, ClientError, RunEvents
 from senate.client.events import ENDED
 from senate.errors import ConfigError
 
-# Calls to a hosted model mostly wait, so the server's default, its CPU count, is far too few.
-DEFAULT_CONCURRENCY = 16
-
 WORK_LABEL = "senate.batch"
 _LIMITS_LABEL = "senate.batch.limits"
 
@@ -52,9 +49,8 @@ class Job:
             raise ConfigError(
                 "a batch inside this flow reads all the inputs; use `senate run --item`"
             )
-        if spec.node.HasField("batch"):
-            batch = spec.node.batch
-            batch.max_concurrency = self.concurrency or batch.max_concurrency or DEFAULT_CONCURRENCY
+        if self.concurrency and spec.node.HasField("batch"):
+            spec.node.batch.max_concurrency = self.concurrency
         elif self.concurrency:
             raise ConfigError(
                 "--concurrency: this flow is a batch already; set its max_concurrency"

@@ -22,6 +22,7 @@ from senate.models.seam import Billing, Chunk, Emit, Json, Request, Transport
 from senate.models.wire import cache_marks
 from senate.models.wire.chat_reply import Completion, read_completions
 from senate.models.wire.chat_request import chat_body
+from senate.models.wire.litellm_ending import Ending, awaited
 from senate.models.wire.litellm_http import NO_TIMEOUT, LiteLlmHttp, network_failure
 from senate.models.wire.messages_request import thinking_parameters
 
@@ -48,11 +49,21 @@ class LiteLlmTransport:
             )
 
     async def send(self, request: Request, emit: Emit) -> None:
+        ending = Ending()
+        token = awaited.set(ending if request.stream else None)
+        try:
+            await self._send(request, ending, emit)
+        finally:
+            awaited.reset(token)
+
+    async def _send(self, request: Request, ending: Ending, emit: Emit) -> None:
         arguments = self._arguments(request)
+        if not request.stream:
+            arguments["logger_fn"] = ending.hear_log
         with _translated():
             response: Any = await litellm.acompletion(**arguments)
         if not request.stream:
-            _emit(response, emit, is_over=True)
+            _emit(response, ending, emit, is_over=True)
             return
         try:
             while True:
@@ -62,7 +73,7 @@ class LiteLlmTransport:
                     return
                 # When a stream just ends, litellm adds a "stop" that the provider never sent.
                 is_over = response.received_finish_reason or response.intermittent_finish_reason
-                _emit(event, emit, is_over=bool(is_over))
+                _emit(event, ending, emit, is_over=bool(is_over))
         finally:
             with anyio.CancelScope(shield=True):
                 await response.aclose()
@@ -102,6 +113,9 @@ class LiteLlmTransport:
             arguments.pop("reasoning_effort", None)
             arguments |= thinking_parameters(request)
             _mark_for_cache(request, arguments["messages"])
+            if self._family == "bedrock" and "/" not in request.model:
+                # It would take a model that is newer than its own list to Bedrock's older API.
+                arguments["model"] = f"bedrock/converse/{request.model}"
         return arguments
 
 
@@ -116,7 +130,7 @@ def _mark_for_cache(request: Request, messages: list[Json]) -> None:
         (content[-1] if isinstance(content, list) else messages[-1]).update(cache_marks.MARK)
 
 
-def _emit(response: Any, emit: Emit, *, is_over: bool) -> None:
+def _emit(response: Any, ending: Ending, emit: Emit, *, is_over: bool) -> None:
     chunk = Chunk()
     try:
         fields = response.model_dump(
@@ -132,6 +146,7 @@ def _emit(response: Any, emit: Emit, *, is_over: bool) -> None:
         raise BrokenReplyError(f"litellm gave a malformed reply: {error}") from None
     finally:
         chunk.finish = chunk.finish if is_over else None
+        ending.restore(chunk)
         emit(chunk)
 
 

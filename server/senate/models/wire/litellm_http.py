@@ -16,6 +16,7 @@ from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
 from senate.models.failures import BrokenReplyError, ProviderError, too_large, unreachable
 from senate.models.providers import Endpoint
 from senate.models.wire.connections import Pool
+from senate.models.wire.litellm_ending import awaited
 from senate.models.wire.sse import MAX_EVENT_BYTES
 from senate.models.wire.transfer import Next
 
@@ -85,6 +86,7 @@ class _Reply(httpx.AsyncByteStream):
     def __init__(self, pool: Pool, request: httpx.Request, body: bytes) -> None:
         self._response: httpx.Response | None = None
         self._unread = bytearray()
+        self._ending = awaited.get()
         self._changed = asyncio.Event()
         headers = request.headers.multi_items()
         lines = [f"{name}: {value}" for name, value in headers if name not in _FRAMING]
@@ -104,6 +106,8 @@ class _Reply(httpx.AsyncByteStream):
 
     def receive(self, batch: bytes) -> Next:
         self._unread += batch
+        if self._ending:
+            self._ending.hear_stream(batch)
         if len(self._unread) > MAX_EVENT_BYTES:
             raise too_large("the reply", MAX_EVENT_BYTES)
         self._changed.set()

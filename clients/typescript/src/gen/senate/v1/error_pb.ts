@@ -121,7 +121,8 @@ export enum ErrorReason {
   EXPRESSION_FAILED = 8,
 
   /**
-   * The answer broke `output_schema` each time that it was asked for.
+   * The answer broke `output_schema`, or was a tool call written as text, each time that it was
+   * asked for.
    *
    * @generated from enum value: ERROR_REASON_INVALID_OUTPUT = 9;
    */
@@ -177,7 +178,8 @@ export enum ErrorReason {
   RESULT_SKIPPED = 16,
 
   /**
-   * The provider could not be reached, failed, stalled or broke off, on every try.
+   * The provider could not be reached, failed, stalled or broke off, on every try; or it ended the
+   * reply for a reason that is not known to be good.
    *
    * @generated from enum value: ERROR_REASON_PROVIDER_UNAVAILABLE = 20;
    */
@@ -191,7 +193,7 @@ export enum ErrorReason {
   PROVIDER_RATE_LIMITED = 21,
 
   /**
-   * The provider refused the key, or the account has no credit.
+   * The provider refused the key, or the account has no credit or has reached its spending limit.
    *
    * @generated from enum value: ERROR_REASON_PROVIDER_ACCESS_DENIED = 22;
    */

@@ -212,7 +212,8 @@ export type Agent = Message<"senate.v1.Agent"> & {
   fallbackModels: string[];
 
   /**
-   * From 0 to 2. Default: the provider's.
+   * From 0 to 2. It is lowered, or left out, for a model that would refuse it. Default: the
+   * provider's.
    *
    * @generated from field: optional double temperature = 4;
    */
@@ -226,7 +227,8 @@ export type Agent = Message<"senate.v1.Agent"> & {
   maxTokens?: number | undefined;
 
   /**
-   * Passed to the provider, such as "low", "medium" or "high".
+   * "none", "minimal", "low", "medium", "high", "xhigh" or "max": the model gets the nearest that it
+   * takes. Any other word is passed to the provider as it is. Default: the model's.
    *
    * @generated from field: string reasoning_effort = 6;
    */
@@ -241,7 +243,8 @@ export type Agent = Message<"senate.v1.Agent"> & {
 
   /**
    * A JSON Schema, as text. The answer is validated, asked for again with the error (twice at most)
-   * if it is invalid, and returned in `Output.data_json`. A remote "$ref" is refused.
+   * if it is invalid, and returned in `Output.data_json`. The JSON may stand in a code fence or
+   * beside a sentence. A remote "$ref" is refused.
    *
    * @generated from field: string output_schema = 8;
    */

@@ -1,0 +1,536 @@
+"""Settings are fitted to what a model accepts: from the table, and from a provider's refusals."""
+
+import json
+from datetime import date, timedelta
+
+import pytest
+
+from senate import v1 as pb
+from senate.cli.models import HOSTED_MODELS
+from senate.models import profiles
+from senate.models.litellm_setup import litellm
+from tests.models.harness import (
+    ANTHROPIC,
+    GEMINI,
+    OPENAI,
+    RESPONSES,
+    WEATHER,
+    after_tools,
+    anthropic_ways,
+    in_turn,
+    over,
+    streamed_or_not,
+    user,
+)
+from tests.support.model import Raw, Reply, http_error
+
+pytestmark = pytest.mark.anyio
+
+REJECTED = pb.ERROR_REASON_PROVIDER_REJECTED
+PDF = pb.Attachment(name="a", media_type="application/pdf", data=b"pdf")
+THOUGHTFUL_CALL = Reply(tool_calls=[("weather", {})], reasoning="I should look")
+NO_TOOLS_ON_CHAT = (
+    "Function tools with reasoning_effort are not supported for m in /v1/chat/completions. "
+    "To use function tools, use /v1/responses or set reasoning_effort to 'none'."
+)
+
+
+def listed(provider, prefix):
+    """litellm's entries for a maker's current chat models. Its authors are our judge."""
+    for key, entry in litellm.model_cost.items():
+        name = key.removeprefix(f"{provider}/")
+        if (
+            entry.get("litellm_provider") == provider
+            and entry.get("mode") in ("chat", "responses")
+            and entry.get("supports_reasoning")
+            and entry.get("deprecation_date", "9") > "2027"
+            and name.startswith(prefix)
+            and not name.endswith("-latest")
+        ):
+            yield name, entry, profiles.look_up(provider, name)
+
+
+@pytest.mark.parametrize(
+    ("provider", "prefix"), [("openai", ("gpt-5", "gpt-6")), ("gemini", "gemini-")]
+)
+def test_the_table_sends_no_effort_that_litellm_knows_to_be_refused(provider, prefix):
+    checked = [
+        (name, effort)
+        for name, entry, profile in listed(provider, prefix)
+        for effort in profiles.EFFORTS
+        if entry.get(f"supports_{effort}_reasoning_effort") is False and effort in profile.efforts
+    ]
+    assert len(list(listed(provider, prefix))) > 5
+    assert checked == []
+
+
+def test_the_table_agrees_with_litellm_on_claude():
+    for name, entry, profile in listed("anthropic", "claude"):
+        ours = {
+            "max_output_tokens": profile.max_output_tokens,
+            "supports_adaptive_thinking": profile.thinking_budget is None,
+            "supports_between_tools_thinking": profile.thinking_off == "between_tools",
+            "thinking_always_on": "none" not in profile.efforts
+            or profile.thinking_off != "disabled",
+        }
+        assert ours == {key: entry.get(key, False) for key in ours}, name
+        assert (profile.sampling != "never") == entry.get("supports_sampling_params", True), name
+
+
+def test_the_table_agrees_with_litellm_on_which_models_have_only_responses():
+    for name, entry, profile in listed("openai", ("gpt-5", "gpt-6")):
+        assert ("all" in profile.responses_for) == (entry["mode"] == "responses"), name
+
+
+@pytest.mark.parametrize("name", HOSTED_MODELS.values())
+def test_a_suggested_model_has_half_a_year_to_live(name):
+    entry = litellm.model_cost.get(name) or litellm.model_cost[name.partition("/")[2]]
+    assert entry.get("deprecation_date", "9") > str(date.today() + timedelta(days=183))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+        "claude-sonnet-4-5@20250929",
+        "anthropic/claude-sonnet-4.5",
+        "claude-sonnet-4-20250514",
+        "claude-3-7-sonnet-latest",
+    ],
+)
+def test_a_model_is_known_however_a_cloud_spells_it(name):
+    profile = profiles.look_up("bedrock", name)
+    assert (profile.thinking_budget, profile.max_output_tokens) == ((1024, 32_000), 64_000)
+
+
+@pytest.mark.parametrize("provider", ["openai", "azure", "gateway"])
+@pytest.mark.parametrize(
+    ("name", "settings", "wire"),
+    [
+        ("gpt-5.6", {"tools": [WEATHER]}, "responses"),
+        ("gpt-6.1-sol", {"tools": [WEATHER]}, "responses"),
+        ("gpt-7", {"tools": [WEATHER]}, "responses"),
+        ("gpt-5.4-mini", {"tools": [WEATHER], "reasoning_effort": "low"}, "responses"),
+        ("gpt-5.5-pro", {}, "responses"),
+        ("gpt-6-astra", {"reasoning_effort": "max"}, "responses"),
+        ("gpt-5.4-mini", {"tools": [WEATHER]}, "completions"),
+        ("gpt-5.6", {"tools": [WEATHER], "reasoning_effort": "none"}, "completions"),
+        ("gpt-5.6", {}, "completions"),
+        ("gpt-4o", {"tools": [WEATHER]}, "completions"),
+        ("llama3", {"tools": [WEATHER], "reasoning_effort": "low"}, "completions"),
+    ],
+)
+async def test_the_model_and_its_settings_choose_the_wire(
+    server, connect, provider, name, settings, wire
+):
+    caller = await connect(provider=provider, transport=None)
+    await caller.ask(names=[f"{provider}/{name}"], **settings)
+    assert [request.path.rpartition("/")[2] for request in server.requests] == [wire]
+
+
+async def test_a_pdf_for_azure_goes_through_responses(server, connect):
+    caller = await connect(provider="azure", transport=None)
+    await caller.ask(names=["azure/gpt-4o"], attachments=[PDF])
+    assert server.requests[0].body["input"][0]["content"][0]["filename"] == "a.pdf"
+
+
+async def test_mistral_has_its_own_names(server, connect):
+    caller = await connect(provider="mistral")
+    await caller.ask(names=["mistral/m"], attachments=[PDF], extra_json='{"seed":1}', stream=True)
+    body = server.requests[0].body
+    url = "data:application/pdf;base64,cGRm"
+    document = {"type": "document_url", "document_url": url, "document_name": "a"}
+    assert (body["messages"][0]["content"][0], body["random_seed"]) == (document, 1)
+    assert not body.keys() & {"seed", "stream_options"}
+
+
+ADAPTIVE = {"type": "adaptive", "display": "summarized"}
+GONE = None
+
+
+@pytest.mark.parametrize(
+    ("way", "name", "settings", "sent"),
+    [
+        (OPENAI, "gpt-5.6", {"temperature": 0}, {"temperature": GONE}),
+        (OPENAI, "gpt-5.6", {"temperature": 0, "reasoning_effort": "none"}, {"temperature": 0}),
+        (OPENAI, "gpt-5.4-mini", {"temperature": 0}, {"temperature": 0}),
+        (
+            OPENAI,
+            "gpt-5.4-mini",
+            {"temperature": 0, "reasoning_effort": "minimal", "extra_json": '{"top_p":1,"seed":2}'},
+            {"temperature": GONE, "top_p": GONE, "seed": 2, "reasoning_effort": "low"},
+        ),
+        (OPENAI, "gpt-6-astra", {"reasoning_effort": "none"}, {"reasoning_effort": "low"}),
+        (OPENAI, "gpt-4o", {"reasoning_effort": "high"}, {"reasoning_effort": GONE}),
+        (OPENAI, "o3", {"max_tokens": 9}, {"max_completion_tokens": 9, "max_tokens": GONE}),
+        (OPENAI, "other", {"reasoning_effort": "default"}, {"reasoning_effort": "default"}),
+        (RESPONSES, "gpt-5.6", {"max_tokens": 5}, {"max_output_tokens": 16, "store": False}),
+        (ANTHROPIC, "claude-sonnet-5-6", {"temperature": 0}, {"temperature": GONE}),
+        (ANTHROPIC, "claude-haiku-4-5", {"temperature": 1.5}, {"temperature": 1}),
+        (
+            ANTHROPIC,
+            "claude-haiku-4-5",
+            {"temperature": 0, "extra_json": '{"top_p":0.5,"stop":"x"}'},
+            {"temperature": 0, "top_p": GONE, "stop_sequences": ["x"]},
+        ),
+        (
+            ANTHROPIC,
+            "claude-sonnet-5-5",
+            {"reasoning_effort": "none"},
+            {"thinking": {"type": "between_tools"}},
+        ),
+        (
+            ANTHROPIC,
+            "claude-opus-5-5",
+            {"reasoning_effort": "none"},
+            {"thinking": ADAPTIVE, "output_config": {"effort": "low"}},
+        ),
+        (
+            ANTHROPIC,
+            "claude-opus-4-6",
+            {"reasoning_effort": "xhigh"},
+            {"output_config": {"effort": "high"}},
+        ),
+        (
+            ANTHROPIC,
+            "claude-haiku-4-5",
+            {"reasoning_effort": "low", "max_tokens": 1024},
+            {"thinking": {"type": "disabled"}, "max_tokens": 1024},
+        ),
+        (ANTHROPIC, "claude-haiku-4-5", {"max_tokens": 99_000}, {"max_tokens": 64_000}),
+        (GEMINI, "gemini-2.5-flash", {"reasoning_effort": "none"}, {"thinkingBudget": 0}),
+        (GEMINI, "gemini-2.5-pro", {"reasoning_effort": "none"}, {"thinkingBudget": 128}),
+        (GEMINI, "gemini-3.5-flash", {"reasoning_effort": "none"}, {"thinkingLevel": "MINIMAL"}),
+        (GEMINI, "gemini-3.8-flash", {"reasoning_effort": "none"}, {"thinkingLevel": "LOW"}),
+        (GEMINI, "gemini-2.0-flash", {"reasoning_effort": "high"}, {"generationConfig": GONE}),
+    ],
+)
+async def test_settings_are_fitted_before_the_first_try(server, caller, way, name, settings, sent):
+    await caller.ask(names=[f"{way.provider}/{name}"], **settings)
+    (request,) = server.requests
+    body = request.body.get("generationConfig", {}).get("thinkingConfig", request.body)
+    assert {key: body.get(key) for key in sent} == sent
+
+
+async def test_the_operator_can_say_which_model_a_deployment_is(server, connect):
+    caller = await connect(provider="azure", transport=None, base_models={"support": "gpt-5.6"})
+    await caller.ask(names=["azure/support"], tools=[WEATHER], temperature=0)
+    (request,) = server.requests
+    assert (request.path, request.body["model"]) == ("/v1/responses", "support")
+    assert "temperature" not in request.body
+
+
+def has(*words):
+    return lambda request: all(word in json.dumps(request.body) for word in words)
+
+
+@pytest.mark.parametrize(
+    ("way", "name", "settings", "is_refused", "complaint", "then"),
+    [
+        (OPENAI, "m", {"tools": [WEATHER]}, has("messages"), NO_TOOLS_ON_CHAT, has('"input"')),
+        (
+            OPENAI,
+            "m",
+            {},
+            has("messages"),
+            "This model is only supported in v1/responses and not in v1/chat/completions.",
+            has('"input"'),
+        ),
+        (
+            OPENAI,
+            "m",
+            {"temperature": 0},
+            has("temperature"),
+            "Unsupported value: 'temperature' does not support 0 with this model. Only the "
+            "default (1) value is supported.",
+            has(),
+        ),
+        (
+            RESPONSES,
+            "m",
+            {"extra_json": '{"top_p":0.5}', "reasoning_effort": "high"},
+            has("top_p"),
+            "Unsupported parameter: 'top_p' is not supported with this model.",
+            has("high"),
+        ),
+        (
+            OPENAI,
+            "m",
+            {"temperature": 1.5},
+            has("1.5"),
+            "temperature: range: 0..1",
+            has('"temperature": 1'),
+        ),
+        (
+            OPENAI,
+            "m",
+            {"reasoning_effort": "none"},
+            has("none"),
+            "Unsupported value: 'reasoning_effort' does not support 'none' with this model. "
+            "Supported values are: 'medium', 'high', and 'xhigh'.",
+            has("medium"),
+        ),
+        (
+            OPENAI,
+            "m",
+            {"reasoning_effort": "high"},
+            has("reasoning_effort"),
+            "Unrecognized request argument supplied: reasoning_effort",
+            has(),
+        ),
+        (
+            OPENAI,
+            "m",
+            {"max_tokens": 99_000},
+            has("99000"),
+            "max_tokens is too large: 99000. This model supports at most 16384 completion tokens",
+            has("16384"),
+        ),
+        (
+            OPENAI,
+            "m",
+            {"max_tokens": 99_000},
+            has("99000"),
+            "`max_tokens` must be less than or equal to `8192`, the maximum value for `max_tokens` "
+            "is less than the `context_window` for this model",
+            has("8192"),
+        ),
+        (
+            OPENAI,
+            "o1-mini",
+            {"system": "Be brief"},
+            has("system"),
+            "Unsupported value: 'messages[0].role' does not support 'system' with this model.",
+            has("Be brief"),
+        ),
+        (
+            OPENAI,
+            "gpt-5.6",
+            {"service_tier": "flex"},
+            has("flex"),
+            "Flex is not available for this model.",
+            has('"service_tier": "default"'),
+        ),
+        (
+            RESPONSES,
+            "gpt-5.6",
+            {"stream": True},
+            has("summary"),
+            "Your organization must be verified to generate reasoning summaries.",
+            has("stream"),
+        ),
+        (
+            OPENAI,
+            "o3",
+            {"stream": True},
+            has("stream"),
+            "Your organization must be verified to stream this model.",
+            has(),
+        ),
+        (
+            ANTHROPIC,
+            "claude-haiku-4-5",
+            {"temperature": 0},
+            has("temperature"),
+            "`temperature` is deprecated for this model.",
+            has(),
+        ),
+        (
+            ANTHROPIC,
+            "claude-haiku-4-5",
+            {"reasoning_effort": "high"},
+            has("budget_tokens"),
+            '"thinking.type.enabled" is not supported for this model. Use "thinking.type.adaptive" '
+            'and "output_config.effort" to control thinking behavior.',
+            has("adaptive", "high"),
+        ),
+        (
+            ANTHROPIC,
+            "claude-tiny-6",
+            {"reasoning_effort": "medium"},
+            has("adaptive"),
+            "adaptive thinking is not supported on this model",
+            has("budget_tokens"),
+        ),
+        (
+            ANTHROPIC,
+            "claude-sonnet-5",
+            {"reasoning_effort": "none"},
+            has("disabled"),
+            '"thinking.type.disabled" is not supported for this model.',
+            has("adaptive", "low"),
+        ),
+        (
+            ANTHROPIC,
+            "claude-tiny-6",
+            {"reasoning_effort": "xhigh"},
+            has("xhigh"),
+            "This model does not support effort level 'xhigh'. Supported levels: high, low.",
+            has('"high"'),
+        ),
+        (
+            ANTHROPIC,
+            "claude-tiny-6",
+            {},
+            has("128000"),
+            "max_tokens: 128000 > 64000, which is the maximum allowed number of output tokens",
+            has("64000"),
+        ),
+        (
+            GEMINI,
+            "gemini-9",
+            {"reasoning_effort": "max"},
+            has("XHIGH"),
+            "Thinking level XHIGH is not supported for this model. Please retry with other "
+            "thinking level.",
+            has('"HIGH"'),
+        ),
+        (
+            GEMINI,
+            "gemma-9",
+            {"system": "Be brief"},
+            has("systemInstruction"),
+            "Developer instruction is not enabled for models/gemma-9",
+            has("Be brief"),
+        ),
+    ],
+    ids=lambda value: value[:40] if isinstance(value, str) else "",
+)
+async def test_one_refusal_teaches_every_later_call(
+    server, caller, way, name, settings, is_refused, complaint, then
+):
+    server.script = lambda request: http_error(400, complaint) if is_refused(request) else "ok"
+    for _ in range(2):
+        assert (await caller.ask(names=[f"{way.provider}/{name}"], **settings)).message.text == "ok"
+    assert [is_refused(request) for request in server.requests] == [True, False, False]
+    assert then(server.requests[-1])
+
+
+async def test_a_deployment_with_its_own_name_learns_all_that_it_needs(server, connect):
+    def deployment(request):
+        if "max_tokens" in request.body:
+            return http_error(400, "Use 'max_completion_tokens' instead.")
+        if "messages" in request.body:
+            return http_error(400, NO_TOOLS_ON_CHAT)
+        if "temperature" in request.body:
+            return http_error(400, "Unsupported parameter: 'temperature'")
+        return "ok"
+
+    server.script = deployment
+    caller = await connect(provider="azure", transport=None, max_retries=0)
+    for tries in (4, 1):
+        await caller.ask(names=["azure/support"], tools=[WEATHER], temperature=0, max_tokens=99)
+        assert len(caller.meter.tries) == tries
+
+
+async def test_a_server_with_only_chat_completions_gets_them(server, connect):
+    missing = Raw(b"404 page not found", 404, {"Content-Type": "text/plain"})
+    server.script = lambda request: "ok" if "messages" in request.body else missing
+    caller = await connect(transport=None)
+    for tries in (2, 1):
+        await caller.ask(names=["mine/gpt-5.6"], tools=[WEATHER])
+        assert len(caller.meter.tries) == tries
+
+    refusal = http_error(400, NO_TOOLS_ON_CHAT)
+    server.script = lambda request: refusal if "messages" in request.body else missing
+    assert "/v1/responses" in await caller.fail(REJECTED, names=["mine/gpt-6"], tools=[WEATHER])
+    assert len(caller.meter.tries) == 2
+
+
+async def test_one_callers_mistake_teaches_nothing(server, caller):
+    server.script = lambda request: (
+        http_error(400, "'temperature' is not allowed in a tool's name")
+        if request.tools
+        else http_error(400, "Invalid 'top_p': expected a value above 0")
+        if request.body.get("top_p") == 0
+        else "ok"
+    )
+    await caller.fail(REJECTED, tools=[WEATHER], temperature=0.5)
+    await caller.fail(REJECTED, extra_json='{"top_p": 0}')
+    await caller.ask(temperature=0.5, extra_json='{"top_p": 0.1}')
+    body = server.requests[-1].body
+    assert (body["temperature"], body["top_p"]) == (0.5, 0.1)
+
+
+async def test_stop_sequences_are_never_left_out(server, caller):
+    server.script = in_turn(http_error(400, "Unsupported parameter: 'stop'"), "ok")
+    assert "'stop'" in await caller.fail(REJECTED, extra_json='{"stop": "x"}')
+
+
+@anthropic_ways
+@streamed_or_not
+async def test_claude_gets_no_thinking_that_was_bound_to_another_turn(server, caller, stream):
+    server.script = in_turn(THOUGHTFUL_CALL)
+    settings = {"names": ["anthropic/claude-sonnet-5-5"], "tools": [WEATHER], "stream": stream}
+    first = await caller.ask(attachments=[PDF], **settings)
+    history = [*after_tools(first), pb.Message(role=pb.ROLE_ASSISTANT, text="Rain")]
+    second = await caller.ask(*history, user("hi"), input_index=4, system="New", **settings)
+    await caller.ask(*history, *after_tools(second), input_index=4, system="New", **settings)
+
+    thinking = [
+        [at for at, message in enumerate(request.messages) if "reasoning_content" in message]
+        for request in server.requests
+    ]
+    assert thinking == [[], [], [6]]
+
+
+@pytest.mark.parametrize(
+    ("way", "sealed", "complaint"),
+    [
+        (
+            ANTHROPIC,
+            '"signed"',
+            "messages.1.content.0: Invalid `signature` in `thinking` block. The block is bound to "
+            "a different conversation.",
+        ),
+        (RESPONSES, '"sealed"', "The encrypted content gAAA could not be verified."),
+        (GEMINI, GEMINI.wire.signature, "Corrupted thought signature."),
+    ],
+    ids=str,
+)
+async def test_reasoning_that_no_longer_holds_is_dropped_for_that_call_alone(
+    server, caller, sealed, complaint
+):
+    server.script = in_turn(THOUGHTFUL_CALL, http_error(400, complaint), "ok")
+    messages = after_tools(await caller.ask(tools=[WEATHER]))
+    for _ in range(2):
+        await caller.ask(*messages, tools=[WEATHER])
+    assert [has(sealed)(request) for request in server.requests] == [False, True, False, True]
+
+
+@over(GEMINI)
+async def test_gemini_is_told_not_to_check_a_call_that_it_did_not_write(server, caller):
+    server.script = in_turn(Reply(tool_calls=[("_2fa", {}), ("_plain", {})]), "ok")
+    tools = [pb.Tool(name="2fa"), pb.Tool(name="_plain")]
+    reply = await caller.ask(tools=tools)
+    await caller.ask(*after_tools(reply), tools=tools, names=["mine/gemini-3.5-flash"])
+
+    assert [call.name for call in reply.message.tool_calls] == ["2fa", "_plain"]
+    _, calls, results = (content["parts"] for content in server.requests[1].body["contents"])
+    assert ["thoughtSignature" in part for part in calls] == [True, False]
+    assert [part["functionResponse"]["name"] for part in results] == ["_2fa", "_plain"]
+
+
+@pytest.mark.parametrize(("provider", "tries"), [("deepseek", 1), ("mine", 2)])
+async def test_deepseek_gets_reasoning_on_every_message(server, connect, provider, tries):
+    def strict(request):
+        said = [m.get("reasoning_content") for m in request.messages if m["role"] == "assistant"]
+        if not all(said):
+            return http_error(
+                400, "The `reasoning_content` in the thinking mode must be passed back"
+            )
+        return Reply("Rain", reasoning="It says rain") if said else THOUGHTFUL_CALL
+
+    server.script = strict
+    caller = await connect(provider=provider)
+    settings = {"names": [f"{provider}/m"], "tools": [WEATHER]}
+    messages = after_tools(await caller.ask(**settings))
+    answer = (await caller.ask(*messages, **settings)).message
+    foreign = pb.Message(role=pb.ROLE_ASSISTANT, text="Hello")
+    await caller.ask(user("hi"), foreign, *messages, answer, user("And now?"), **settings)
+
+    assert len(caller.meter.tries) == tries
+    said = [
+        m["reasoning_content"] for m in server.requests[-1].messages if m["role"] == "assistant"
+    ]
+    assert said == [" ", "I should look", "It says rain" if provider == "deepseek" else " "]
