@@ -163,6 +163,8 @@ def _unless_changed(choice: str, later: Sequence[Sentence], choices: Choices) ->
     for at, sentence in enumerate(later):
         if _SECOND_THOUGHT.match(sentence.text) or _calls_it_wrong(choice, later, at, choices):
             return _reconsidered(choice, later[at:], choices)
+        if not choices.may_be_in(sentence.text):
+            continue
         if _denies(sentence.text, choice, choices) or _turns_away(sentence.text, choice, choices):
             return _TAKEN_BACK
         if _OR.match(sentence.text) and any(choices.named_in(sentence.text)):

@@ -127,6 +127,8 @@ def sentences_of(lines: Sequence[str], choices: Choices) -> list[Sentence]:
 def claims_in(sentences: Sequence[Sentence], choices: Choices) -> Iterator[Claim]:
     for at, sentence in enumerate(sentences):
         text = sentence.text
+        if not (choices.may_be_in(text) or choices.may_be_in(sentence.onward)):
+            continue
         if prose.is_question(text):
             continue
         is_last = at == len(sentences) - 1

@@ -27,6 +27,8 @@ _CLAUSE_OVER = re.compile(
     r"| (?:because|since|as|given|due to|which|here)\b"
 )
 _WORD_START = re.compile(r"(?<![\w'.-])[\w$-]|[\u2e80-\ud7ff]")
+_MAX_MARKUP_CHARS = 100
+_MAX_SEARCHED = 16
 # These choices are everyday words too.
 _EVERYDAY = {"a", "i", "no"}
 _VERB = re.compile(r" (?:is|was|fits|seems|looks|works|would|matches|makes|and|or)\b")
@@ -73,10 +75,17 @@ class Choices:
             _joint(end) for form in self._by_form for end in prose.SENTENCE_END.finditer(form)
         }
         self.are_letters = all(len(form) == 1 and form.isalpha() for form in self._by_form)
+        self._most_chars = max(map(len, self._by_form), default=0) + _MAX_MARKUP_CHARS
+        # A number has many spellings, and searching for many choices would save nothing.
+        self._is_searchable = not values and len(self._by_form) <= _MAX_SEARCHED
+
+    def may_be_in(self, text: str) -> bool:
+        """A quick test that spares most sentences of folded text a closer look."""
+        return not self._is_searchable or any(map(text.__contains__, self._by_form))
 
     def exactly(self, text: str) -> str:
         """The choice that this text is, but for markup, or ""."""
-        return self._by_form.get(normal_form(text), "")
+        return self._by_form.get(normal_form(text), "") if len(text) <= self._most_chars else ""
 
     def spans(self, sentence_end: re.Match[str]) -> bool:
         """Whether this full stop is part of a choice, such as "Dr. No"."""

@@ -32,7 +32,10 @@ _NEW_QUESTION = re.compile(
 # A question mark, and then a list of options from its start.
 _NEW_OPTIONS = re.compile(r"\?\s{1,4}(?:options:\s{1,4})?\(?a[.)] ")
 
-SENTENCE_END = re.compile(r"[.!?][*_`\"'”)]*+ |[。।] ?|(?<=[^\x00-\x7f])[!?]")
+# It starts with a plain set of characters, because Python finds those several times faster.
+SENTENCE_END = re.compile(
+    r"[.!?。।](?:(?<=[.!?])[*_`\"'”)]*+ |(?<=[。।]) ?|(?<=[^\x00-\x7f][!?]))"
+)
 BULLET = re.compile(r"(?:(?:[-+•>*]|#++|\d{1,3}[.)]) )*+")
 NEGATION = re.compile(r"\b(?:not|never|neither|nor|cannot|hardly)\b|n't\b|[不非]")
 # What follows one of these words in its clause is not the reply's own verdict.
