@@ -33,9 +33,7 @@ _NEW_QUESTION = re.compile(
 _NEW_OPTIONS = re.compile(r"\?\s{1,4}(?:options:\s{1,4})?\(?a[.)] ")
 
 # It starts with a plain set of characters, because Python finds those several times faster.
-SENTENCE_END = re.compile(
-    r"[.!?。।](?:(?<=[.!?])[*_`\"'”)]*+ |(?<=[。।]) ?|(?<=[^\x00-\x7f][!?]))"
-)
+SENTENCE_END = re.compile(r"[.!?。।](?:(?<=[.!?])[*_`\"'”)]*+ |(?<=[。।]) ?|(?<=[^\x00-\x7f][!?]))")
 BULLET = re.compile(r"(?:(?:[-+•>*]|#++|\d{1,3}[.)]) )*+")
 NEGATION = re.compile(r"\b(?:not|never|neither|nor|cannot|hardly)\b|n't\b|[不非]")
 # What follows one of these words in its clause is not the reply's own verdict.

@@ -44,6 +44,8 @@ class Sockets:
 
     def __init__(self, multi: pycurl.CurlMulti, after_run: Callable[[], None]) -> None:
         self._multi, self._after_run = multi, after_run
+        # It is kept, because each look-up of the running loop is a system call.
+        self.loop = asyncio.get_running_loop()
         self._after_read: list[Callable[[], None]] = []
         self._after_beat: set[Callable[[], None]] = set()
         self._beat, self._quick_beat = Beat(BEAT_SECONDS, _LEAD_SECONDS), Beat(_QUICK_BEAT_SECONDS)
@@ -93,7 +95,7 @@ class Sockets:
         self._beat.add(self._on_beat)
 
     def _want(self, events: int, fd: int, *_: object) -> None:
-        loop = asyncio.get_running_loop()
+        loop = self.loop
         if connection := self._resting.get(fd):
             self._wake(fd, connection)
         if events == pycurl.POLL_REMOVE:
@@ -115,8 +117,7 @@ class Sockets:
             self._timer.cancel()
             self._timer = None
         if milliseconds >= 0:
-            loop = asyncio.get_running_loop()
-            self._timer = loop.call_later(milliseconds / 1000, self.run)
+            self._timer = self.loop.call_later(milliseconds / 1000, self.run)
 
     def _on_readable(self, fd: int) -> None:
         self.run(fd, pycurl.CSELECT_IN)
@@ -135,7 +136,7 @@ class Sockets:
                 self._wake(fd, connection)
             return
         if connection.resting is None:
-            asyncio.get_running_loop().remove_reader(fd)
+            self.loop.remove_reader(fd)
             self._poll.register(fd, select.POLLIN)
             self._resting[fd], connection.resting = connection, fd
             self._beat.add(self._on_beat)
@@ -150,7 +151,7 @@ class Sockets:
         connection.resting = None
         self._hurried.discard(connection)
         self._poll.unregister(fd)
-        asyncio.get_running_loop().add_reader(fd, self._on_readable, fd)
+        self.loop.add_reader(fd, self._on_readable, fd)
 
     def _on_beat(self) -> None:
         for fd, _ in self._poll.poll(0):

@@ -72,7 +72,7 @@ class Transfer:
     ) -> None:
         self.handle, self._receiver = handle, receiver
         self._sockets, self._limit = sockets, limit
-        self.ended: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.ended: asyncio.Future[None] = sockets.loop.create_future()
         self._status, self._headers = 0, dict[str, str]()
         self._batch = bytearray()
         self._next = Next.AT_ONCE
@@ -110,7 +110,7 @@ class Transfer:
             self.fail(error)
         self._relax(self._next is Next.ON_THE_BEAT and len(batch) < _MAX_BATCH_BYTES)
         if self._next is Next.NEVER and self._port is not None:
-            self._linger = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self.end, None)
+            self._linger = self._sockets.loop.call_later(_LINGER_SECONDS, self.end, None)
 
     def end(self, cause: str | None) -> None:
         """`cause` is why the request failed, if it did."""
