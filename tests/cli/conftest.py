@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 from google.protobuf.json_format import MessageToDict
-from senate.models.known import KNOWN
 
 from senate.cli.commands import invoke
+from senate.models.builtin import BUILTIN
 from tests.cli.processes import Outcome, Process
 from tests.support.server import settings, toml
 
@@ -17,7 +17,7 @@ from tests.support.server import settings, toml
 @pytest.fixture(autouse=True)
 def _own_world(monkeypatch, tmp_path):
     """No command may find the user's keys, server or data folder."""
-    keys = [key for known in KNOWN.values() for key in (*known.keys, *known.credentials)]
+    keys = [key for known in BUILTIN.values() for key in (*known.keys, *known.credentials)]
     for name in [*keys, *(name for name in os.environ if name.startswith("SENATE_"))]:
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("SENATE_STORE", str(tmp_path / "senate.db"))
