@@ -135,3 +135,24 @@ def test_a_reader_that_lags_across_a_resume_reads_to_the_last_attempts_end(senat
     model.script = lambda _: Reply("late answer", chunk_delay=0.2)
     senate.runs.ResumeRun(pb.ResumeRunRequest(run_id=run_id))
     assert list(flatten(stream))[-1].run_finished.run.output.text == "late answer"
+
+
+def test_a_batch_of_batches_that_all_failed_is_retried_at_every_depth(senate, model):
+    inner = batch("a", name="inner", items="['1', '2']")
+    model.script = fail_on("1", "2")
+    failure = senate.fails(sequential("plan", batch(inner, items="['x', 'y']")))
+    assert failure.reason == "TOO_FEW_SUCCESSES"
+    model.reset(echo)
+    assert senate.resume(failure.run_id).state == pb.RUN_STATE_SUCCEEDED
+    assert sorted(request.text for request in model.requests) == ["1", "1", "2", "2"]
+
+
+def test_an_item_is_retried_in_full_after_a_resume_that_left_it_alone(senate, model):
+    vote = voting("a", "b", choices=["yes"])
+    model.script = by_name(last=http_error(400))
+    flow = sequential(batch(sequential(vote), min_successes=0), "last")
+    run_id = senate.fails(flow, inputs="1").run_id
+    senate.resume(run_id)
+    model.reset(lambda _: "yes")
+    senate.resume(run_id, retry_failed_items=True)
+    assert sorted(map(who, model.requests)) == ["a", "b", "last"]

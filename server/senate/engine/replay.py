@@ -36,6 +36,9 @@ class NodeRecord(msgspec.Struct):
     # Set if it succeeded.
     output_digest: int | None = None
     failure: pb.RunError | None = None
+    # Why it failed, if no child's failure was the cause. Unlike `failure`, this lasts until the
+    # node begins again, which may be several resumes later.
+    own_reason: Reason | None = None
     truncated: bool = False
     absorbed: bool = False
     skipped: bool = False
@@ -145,10 +148,11 @@ class Replay:
             elif record.output_digest is None and not record.absorbed:
                 self._reopen(path)
         # With its failed items standing, a batch that had too few could only fail the same way.
-        if short := {path for path in short if self._is_reached_again(path)}:
-            for path, record in self._nodes.items():
-                if record.batch_item and record.failure and _parent(path) in short:
-                    self._reopen(path)
+        # Outer items come first, since reopening one lets the batches inside it be reached.
+        failed = (path for path, each in self._nodes.items() if each.batch_item and each.failure)
+        for path in sorted(path for path in failed if _parent(path) in short):
+            if self._is_reached_again(_parent(path)):
+                self._reopen(path)
         # With its ballots standing, a vote that nobody cast could only fail the same way.
         if again := {path for path in fruitless if self._is_reached_again(path)}:
             self._nodes = {
@@ -158,8 +162,7 @@ class Replay:
             }
 
     def _failed_of_itself(self, reason: Reason) -> set[str]:
-        failures = ((path, record.failure) for path, record in self._nodes.items())
-        return {path for path, f in failures if f and (f.reason, f.path) == (reason, path)}
+        return {path for path, record in self._nodes.items() if record.own_reason == reason}
 
     def _is_reached_again(self, path: str) -> bool:
         return not any(self._nodes[each].failure for each in _path_and_ancestors(path))
@@ -179,7 +182,7 @@ class Replay:
     def _on_node_started(self, event: pb.Event) -> None:
         record = self.take_node(event.path, event.node_started.input_digest)
         record.start_time, record.began_at = _seconds(event), event.sequence
-        record.batch_item = event.node_started.batch_item
+        record.batch_item, record.own_reason = event.node_started.batch_item, None
         self._nodes[event.path] = record
         if parent := self._nodes.get(_parent(event.path)):
             parent.has_children = True
@@ -202,6 +205,8 @@ class Replay:
                 record.start_time = None
             else:
                 record.failure = pb.RunError.FromString(finished.error.SerializeToString())
+                if finished.error.path == event.path:
+                    record.own_reason = finished.error.reason
 
     def _on_failure_absorbed(self, event: pb.Event) -> None:
         self._nodes[event.path].absorbed = True
