@@ -163,3 +163,18 @@ def test_only_what_is_sure_to_be_quick_runs_in_the_server_itself(source, chars, 
 def test_an_expression_whose_type_explodes_is_refused_before_it_is_typed():
     with pytest.raises(ExpressionError, match="maps with computed keys"):
         check_expression("[1]" + ".map(a, {{a: a}: {a: a}})" * 16, TEXT)
+
+
+@pytest.mark.parametrize(
+    ("value", "kind"),
+    [("{}", "map"), ("[]", "list"), ('"x"', "string"), ("1", "int"), ("null", "null_type")],
+)
+def test_the_name_of_a_type_is_no_variable(senate, model, value, kind):
+    model.script = lambda _: value
+    test = f"type(outputs.a.data) == {kind} && type(data) != bool ? 'same' : 'other'"
+    assert senate.text(sequential("a", output=test)) == "same"
+
+
+def test_a_text_may_be_compared_with_null(senate):
+    flow = sequential("a", output="outputs.a.text != null ? outputs.a.text : ''")
+    assert senate.text(flow) == "ok"

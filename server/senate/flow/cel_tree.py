@@ -75,6 +75,8 @@ _FORGIVING = {"_&&_", "_||_", "_?_:_", "or", "orValue"}
 _INDEXING = {"_[_]": False, "_[?_]": True, "_?._": True}
 # These stand before a function's name, as in `regex.extract`, and are no variables.
 _NAMESPACES = {"regex", "lists", "strings", "optional"}
+# Nor are the names of types, as in `type(data) == map`.
+_TYPES = {"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"}
 
 
 class Tree:
@@ -190,7 +192,7 @@ def reads(root: Part) -> Iterator[Read]:
             optional.append(may_lack)
         if not expr.HasField("ident"):
             pending += reversed(Part(expr, part.vital, part.bound).children())
-        elif (name := expr.ident.name) not in part.bound:
+        elif (name := expr.ident.name) not in part.bound and name not in _TYPES:
             required = 1 + [*reversed(optional), True].index(True)
             path = (name.lstrip("."), *reversed(keys))
             is_test = bool(keys) and part.expr.select.test_only
