@@ -58,6 +58,12 @@ def test_a_model_that_keeps_writing_its_call_fails_and_a_resume_asks_once_more(
     assert (run.output.text, run.usage.tool_calls, len(model.requests)) == ("ok", 0, 1)
 
 
+@pytest.mark.parametrize("words", ["Sure, refunding now.", "Einen Moment, bitte!", "好的。"])
+def test_a_call_after_a_finished_sentence_is_no_quotation(senate, model, words):
+    model.script = lambda _: f"{words}\n<tool_call>{CALL}</tool_call>"
+    assert senate.fails(agent("a", tools=[REFUND]), request_id="r").reason == "INVALID_OUTPUT"
+
+
 @pytest.mark.parametrize(
     ("reply", "fields", "calls"),
     [

@@ -88,7 +88,9 @@ def _telling_key(found: re.Match[str]) -> str | None:
 def _is_quoted(text: str, start: int) -> bool:
     syntax = _CALL_STARTS.search(text, 0, start)
     introduction = prose.fold(text[: syntax.start() if syntax else start][-_NEAR:])
-    if _INTENT.search(introduction) and not _EXPLAINS.search(introduction):
+    # A quotation is led into, so after "Refunding now." the call is the model's own.
+    is_own = _INTENT.search(introduction) or introduction.rstrip().endswith((".", "!", "。"))
+    if is_own and not _EXPLAINS.search(introduction):
         return False
     # Languages without spaces say as much in a few characters.
     return len(introduction.split()) > 1 or not introduction.isascii() or "`" in introduction
