@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from senate import v1 as pb
 from senate.engine.early_stop import next_wave
-from tests.support.flows import by_name, voting
-from tests.support.model import http_error
+from tests.support.flows import agent, by_name, voting
+from tests.support.model import Reply, http_error
 from tests.support.server import only
 
 SENTIMENTS = ["positive", "negative"]
@@ -53,6 +53,13 @@ def test_a_reply_counts_for_the_choice_that_it_concludes_with(senate, model):
         "C": 2,
         "B": 1,
     }
+
+
+def test_a_walk_through_the_options_that_is_cut_off_abstains(senate, model):
+    model.script = by_name(a=Reply("A) Stockholm, which", finish_reason="length"), b="C")
+    flow = voting(agent("a", allow_truncation=True), "b", choices=[*"ABCD"])
+    vote = senate.execute(flow).output.vote
+    assert vote.tally == {"C": 1} and "cut off" in vote.ballots[0].abstained
 
 
 def test_an_extractor_that_errors_fails_that_ballot(senate, model):

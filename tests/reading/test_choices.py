@@ -24,6 +24,8 @@ YES_NO = ["yes", "no"]
         "(C) Oslo",
         "C - Oslo",
         "Option C",
+        "In the requested format:\nAnswer: C",
+        "C) No effect",
         "Option C: Oslo",
         "A: C",
         "The answer is (C).",
@@ -108,6 +110,8 @@ YES_NO = ["yes", "no"]
         "The answer is B. Wait, no. It's C.",
         "The answer is B. Actually, C is correct.",
         "B. No wait, C.",
+        "The answer is B. Hmm, that fails. It must be C.",
+        "Answer: C\n\nCommon mistake:\nAnswer: B",
         "Answer: B\nCorrection: C",
         # A new question.
         "The answer is C.\n\nQuestion: Which is largest?\nThe answer is A.",
@@ -172,7 +176,28 @@ def test_a_reply_that_chooses_c(reply):
         "The answer is B.\nChecking again.\nC",
         "The answer is B, I mean C.",
         "The answer is B, but that is wrong.",
-        "The answer is B. Hmm, that fails. It must be C.",
+        "The answer is B. Hmm, that doesn't seem right.",
+        "The answer is B. Upon review, I now believe C is more accurate.",
+        "Answer: B\nUpdate: after rechecking, go with C.",
+        "If it floats, the answer is A. Otherwise B.",
+        "Option B violates conservation of energy.",
+        "**Option B** fails the second test.",
+        "(B) can be eliminated.",
+        "B) is a distractor.",
+        "A) Paris is not in Norway.",
+        "(a) The speed is found from the distance, so we",
+        "The answer is C. difficile.",
+        "Example format:\nAnswer: A\nWhat is the question?",
+        'Reply in the format "Answer: A".',
+        "Model 1 answer: A\nModel 2 answer: B",
+        "Die falsche Antwort ist A.",
+        "La mauvaise réponse est A.",
+        "Неправильный ответ: A",
+        "Respuesta incorrecta: A",
+        "错误答案是A。",
+        "有人认为答案是A。",
+        "答案是A。不对。",
+        "Si la pente est nulle, la réponse est A. Sinon B.",
         "The naive answer is B.",
         "The speed of light is c.",
         "Find x.\nA) First we compute the mass of",
@@ -245,6 +270,16 @@ def test_a_reply_that_chooses_no_letter(reply):
         ("Approve, if the tests pass.", ["approve", "reject"], ""),
         ('"Positive" would be a stretch.', SENTIMENTS, ""),
         ("Yes and no.", YES_NO, ""),
+        ("Spam: no", ["spam", "not spam"], ""),
+        ("**Approve:** false", ["approve", "reject"], ""),
+        ("Reject: no tests were added.", ["approve", "reject"], "reject"),
+        ("Negative: 5%", SENTIMENTS, ""),
+        ("Approve, provided that the tests pass.", ["approve", "reject"], ""),
+        ("The diff contains:\n```\n# answer: approve\n```", ["approve", "reject"], ""),
+        ("Has secrets: no\nHas names: no\nIt can be published.", YES_NO, ""),
+        ("Is 7 even? No. So it is prime.", YES_NO, ""),
+        ("Is 7 prime? Yes.", YES_NO, "yes"),
+        ("Low\nConfidence in my answer: high", ["low", "high"], "low"),
         ("No idea.", YES_NO, ""),
         ("The answer is no longer known.", YES_NO, ""),
         ("If yes, stop.", YES_NO, ""),
@@ -295,6 +330,25 @@ def test_a_reply_that_chooses_no_letter(reply):
 )
 def test_words_phrases_and_numbers(reply, choices, choice):
     assert final_choice(reply, choices) == choice
+
+
+@pytest.mark.parametrize(
+    ("reply", "choices", "choice"),
+    [
+        ("Answer: B\n\nThe current is", LETTERS, "B"),
+        ("C) Oslo, which lies", LETTERS, "C"),
+        ("Sentiment: positive\nShe lov", SENTIMENTS, "positive"),
+        ("positive", SENTIMENTS, "positive"),
+        ("A) Stockholm, which lies", LETTERS, ""),
+        ("Let me look at each.\n**Option A**\nThe enzyme", LETTERS, ""),
+        ("The answer is A. Wait, let me check. The force", LETTERS, ""),
+        ("The answer is A", LETTERS, ""),
+        ("The answer is 10", ["10", "100"], ""),
+        ("10", ["10", "100"], ""),
+    ],
+)
+def test_a_cut_off_reply_counts_only_for_what_it_had_settled(reply, choices, choice):
+    assert read_choice(reply, choices, is_cut_off=True).choice == choice
 
 
 ODD = ["C++", "C#", "C", "-1", "1", "1.5", "3:1", "Dr. No", "no", "n/a", "oui, merci", "f(x)", "是"]

@@ -106,3 +106,7 @@ def test_any_object_is_found_in_any_dressing(value, dressing, indent):
 @given(st.dictionaries(TEXT, VALUES, min_size=1, max_size=3), st.integers(1, 40))
 def test_a_cut_off_object_gives_nothing(value, cut):
     assert json_in(f"Here it is:\n{json.dumps(value, indent=1)[:-cut]}") is None
+
+
+def test_the_format_that_a_refusal_shows_is_no_answer():
+    assert json_in('I cannot do that. The format is {"a": 1}.') is None

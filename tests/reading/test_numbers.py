@@ -130,3 +130,19 @@ PIECES = [*"019 .,-/=$e()\n½²٣", "The answer is ", "\\frac{1}{", "}", " or ",
 def test_any_text_gives_a_number_in_its_spelling_or_none(text):
     number = final_number(text)
     assert final_number(number) == number
+
+
+@pytest.mark.parametrize(
+    ("answer", "number"),
+    [
+        *[("$5k", "5000"), ("$3bn", "3000000000"), ("5m long", "5"), ("3万", "30000")],
+        *[("2 lakh", "200000"), ("5 hundred thousand", "500000"), ("1'000", "1000")],
+        *[("negative 4", "-4"), ("minus 7", "-7"), ("\u20135", "-5"), ("5千米", "5")],
+        *[("2 and a half", ""), ("3 dozen", ""), ("5 thousand 200", ""), ("10²", "")],
+        *[("3 hours 15 minutes", ""), ("5 feet 3 inches", ""), (r"0.\overline{3}", "")],
+        *[("more than 5", ""), ("x > 5", ""), ("±3", ""), ("ln(2)", ""), ("π/2", "")],
+        *[("x - 5", ""), ("2 and 3", ""), ("(3, 4)", ""), ("x = 2 or x = 3", ""), ("GPT-4", "")],
+    ],
+)
+def test_a_part_of_an_answer_is_never_given_for_the_whole(answer, number):
+    assert final_number(f"The answer is {answer}.") == number

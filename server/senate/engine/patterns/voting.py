@@ -84,7 +84,9 @@ async def _ballot(
     if isinstance(outcome, NodeError):
         return pb.Ballot(voter=voter, error=outcome.to_proto())
     if not spec.vote_extractor:
-        reading = read_choice(outcome.text, spec.choices)
+        # A reply that was completed is whole, even if its question was cut off.
+        is_cut_off = outcome.truncated and outcome.output.stop_reason != pb.STOP_REASON_COMPLETED
+        reading = read_choice(outcome.text, spec.choices, is_cut_off=is_cut_off)
         if reading.choice:
             return pb.Ballot(voter=voter, vote=reading.choice)
         return pb.Ballot(voter=voter, abstained=f"the reply {reading.why_not}")

@@ -27,6 +27,7 @@ _NONE = Reading(why_not="states none of the choices as its answer")
 _SEVERAL = Reading(why_not="gives several choices")
 _OTHER = Reading(why_not="gives an answer that is not one of the choices")
 _TAKEN_BACK = Reading(why_not="takes back its answer")
+_CUT_OFF = Reading(why_not="was cut off before it settled on a choice")
 
 _NO_CHOICE = re.compile(
     r"\W{0,6}(?:none|neither|both|either|all of|unknown|unclear|uncertain|not (?:among|listed|in)"
@@ -37,16 +38,19 @@ _ONE_WORD = re.compile(
     r"\W{0,6}(?!correct|right|clear|simple|obvious|sure|confirmed|above|below)[\w.,]+\W{0,6}$"
 )
 _VERB = re.compile(r" (?:is|was|would|can|cannot|does|seems|or)(?:n't)?\b(?! (?:correct|the))")
+_IS_NOT = re.compile(r" (?:is|are|was|does)(?:n't| not)\b")
 _SECOND_THOUGHT = re.compile(
-    r"(?:\W{0,4}(?:(?:but|oh|hmm+|no),? ){0,2}(?:wait|actually|correction|sorry|oops|hold on"
-    r"|on (?:second thoughts?|reflection)|scratch that|just kidding|let me (?:reconsider|correct)"
-    r"|i (?:was wrong|made a mistake|take that back|changed? my mind)|edit(?=:))"
+    r"(?:\W{0,4}(?:(?:but|however|oh|no),? ){0,2}(?:wait|actually|correction|sorry|oops|hold on"
+    r"|(?:up)?on (?:second thoughts?|reflection|review|closer \w+|further \w+)|scratch that|hmm+"
+    r"|just kidding|let me (?:re(?:consider|do|check|think|calculate)|correct|double.check)"
+    r"|i (?:was wrong|made a mistake|take that back|changed? my mind)|(?:edit|update)(?=:)"
+    r"|espera|attende?[sz]|warte|aspetta|подождите|不对|等等|いや|잠깐)"
     r"\b[^\w(]{0,4})++"
     r"(?:no[,.] (?=\S))?"
 )
 _THAT_IS_WRONG = re.compile(
     r"\W{0,4}(?:(?:but|however|no|hmm+),? )?(?:that|this)(?:'s| is| was) "
-    r"(?:wrong|incorrect|not right)(?:[.,;!]|$)"
+    r"(?:wrong|incorrect|mistaken|not right)(?:[.,;!]|$)"
 )
 # Words with which a reply turns to another choice, with no word of apology.
 _TURNS_TO = re.compile(
@@ -55,9 +59,9 @@ _TURNS_TO = re.compile(
 _SUPPOSED = re.compile(r"\b(?:if|think|say|might|may)\b")
 _RETRACTION = re.compile(
     r"\b(?:wrong|incorrect|mistake|not right|scratch|kidding|back|my mind|correction|oops)\b"
-    r"|wait\W+no\b|no\W+wait"
+    r"|wait\W+no\b|no\W+wait|n't (?:seem|look|be) right|不对"
 )
-_OR = re.compile(r"\W{0,4}(?:or|it (?:could|might|may) also be)\b")
+_OR = re.compile(r"\W{0,4}(?:or|otherwise|sinon|sonst|иначе|it (?:could|might|may) also be)\b")
 _BREAK = re.compile(r"(?:[,;—…]|\.\.\.| -) ?(?=(?:no,? )?(?:wait|actually|sorry|but that)\b)")
 
 
@@ -66,10 +70,36 @@ def final_choice(text: str, choices: Sequence[str]) -> str:
     return read_choice(text, choices).choice
 
 
-def read_choice(text: str, choices: Sequence[str]) -> Reading:
+def read_choice(text: str, choices: Sequence[str], *, is_cut_off: bool = False) -> Reading:
     index = index_of(tuple(choices))
     if len(text) <= prose.EDGE_CHARS and (choice := index.exactly(text.strip())):
-        return Reading(choice)
+        return _CUT_OFF if is_cut_off and index.starts_another(choice) else Reading(choice)
+    if is_cut_off:
+        return _read_cut_off(text, index)
+    return _read(text, index)
+
+
+def _read_cut_off(text: str, choices: Choices) -> Reading:
+    """What was lost may have been the answer, so a choice counts only if it was settled early."""
+    # The last word may be the start of a longer one, as "10" is of "100".
+    text += "x" if text[-1:].isalnum() else ""
+    if not (reading := _read(text, choices)).choice:
+        return _CUT_OFF
+    lines = prose.lines_of(prose.parts(text)[0])
+    stated = next((each for each in prose.statements(lines) if _stated(lines, each, choices)), None)
+    sentences = claims.sentences_of(lines[stated.line if stated else 0 :], choices)
+    if any(_SECOND_THOUGHT.match(each.text) for each in sentences[1:]):
+        return _CUT_OFF
+    if stated:
+        return reading
+    opening = next(claims.claims_in(sentences, choices), None)
+    if opening is None or opening.at or opening.choice != reading.choice:
+        return _CUT_OFF
+    is_walk = opening.kind is Kind.OPTION and _may_start_a_walk(opening, choices)
+    return _CUT_OFF if is_walk else reading
+
+
+def _read(text: str, index: Choices) -> Reading:
     if values := labelled_values(text):
         return _read_json(values, index)
     first, rest = prose.parts(text)
@@ -98,17 +128,18 @@ def _read_prose(text: str, choices: Choices) -> Reading:
         if (stated := _stated(lines, statement, choices)) is None:
             continue
         reading, end = stated
-        if statement.conditional:
-            conditional.add(reading)
-            continue
         rest = _BREAK.sub(". ", lines[statement.line][end:], count=1)
         sentence_end = prose.SENTENCE_END.search(rest)
         later = [rest[sentence_end.end() :] if sentence_end else "", *lines[statement.line + 1 :]]
         if reading.choice and _turns_away(prose.rest_of_sentence(rest, 0), reading.choice, choices):
-            return _TAKEN_BACK
-        if not (reading.choice and any(later)):
+            reading = _TAKEN_BACK
+        if reading.choice and any(later):
+            # A reply may have many conditional statements, so each gets only its next sentence.
+            near = [prose.rest_of_sentence(later[0], 0)] if statement.conditional else later
+            reading = _unless_changed(reading.choice, claims.sentences_of(near, choices), choices)
+        if not statement.conditional:
             return reading
-        return _unless_changed(reading.choice, claims.sentences_of(later, choices), choices)
+        conditional.add(reading)
     reading = _unstated(claims.sentences_of([_BREAK.sub(". ", x) for x in lines], choices), choices)
     readings = {reading, *conditional} - {_NONE}
     return _SEVERAL if len(readings) > 1 else next(iter(readings), _NONE)
@@ -245,7 +276,7 @@ def _weigh(found: Sequence[Claim], sentences: Sequence[Sentence], choices: Choic
         # Several choices that stand alone are headings. A single one is a rival.
         return _agreed(concluded | alone if len(alone) == 1 else concluded)
     if alone:
-        return _agreed(alone)
+        return _NONE if claims.is_a_checklist(found, sentences) else _agreed(alone)
     reading = _agreed({claim.choice for claim in found})
     return _NONE if reading.choice and _is_contested(found[0], sentences, choices) else reading
 
@@ -268,21 +299,30 @@ def _is_contested(claim: Claim, sentences: Sequence[Sentence], choices: Choices)
     # "A:" is short for "Answer:" too, and "1)" starts a list.
     if own.text.startswith(("a:", "1)")):
         return True
-    if re.search(r"\b(?:wrong|incorrect)\b", own.onward) and not claims.is_a_denial(claim.choice):
+    if re.search(prose.WRONG, own.onward) and not claims.is_a_denial(claim.choice):
         return True
     # "Positive: the battery lasts." may head one side of a review.
     heading, colon, _ = own.text.partition(":")
     if colon and sentences[1:] and not choices.are_letters and choices.exactly(heading):
         return True
-    # In the middle of a reply, an option may start a walk that was cut short, or be an aside.
-    is_walk = claim.choice == choices.first and choices.are_letters and ")" in own.text[:3]
-    if claim.at and claim.kind is Kind.OPTION and (is_walk or claims.NEGATIVE.search(own.onward)):
-        return True
+    if claim.kind is Kind.OPTION:
+        # An option may be an aside, and "(a) The speed is" may start a walk or a part of the task.
+        if claim.at and claims.NEGATIVE.search(own.onward):
+            return True
+        if choices.are_letters and _IS_NOT.search(own.text):
+            return True
+        is_bracketed = _may_start_a_walk(claim, choices) and ")" in own.text[:3]
+        if is_bracketed and (claim.at or _VERB.search(own.text)):
+            return True
     return any(
         mention.choice != claim.choice and not _is_dismissed(sentence.text, mention.end)
         for sentence in sentences
         for mention in choices.named_in(sentence.text)
     )
+
+
+def _may_start_a_walk(claim: Claim, choices: Choices) -> bool:
+    return choices.are_letters and claim.choice == choices.first
 
 
 def _is_dismissed(text: str, end: int) -> bool:

@@ -20,14 +20,15 @@ REJECTED = re.compile(
     r"(?: ?[^\w ]|$| because| since| as)| ?[✗✘❌]"
 )
 NEGATIVE = re.compile(
-    rf"{prose.NEGATION.pattern}|\b(?:no|too|wrong|incorrect|unlikely|rather than|instead of)\b"
+    rf"{prose.NEGATION.pattern}|{prose.WRONG}|\b(?:no|too|unlikely|rather than|instead of)\b"
 )
 _NOT_A_VERDICT = re.compile(
-    rf"{prose.NEGATION.pattern}|\b(?:if|wrong|incorrect|reject\w*|eliminat\w+|ruled? out|exclud\w+"
+    rf"{prose.NEGATION.pattern}|{prose.WRONG}|{prose.REPORTS}"
+    r"|\bformat [\"'`]|\b(?:if|reject\w*|eliminat\w+|ruled? out|exclud\w+"
     r"|discard\w*|runner|(?:second|next)[- ](?:best|choice)|alternatives?|others?|worst|least"
     r"|distractors?|confidence|certainty|examples?|one of|tempting|unlikely|initial|previous"
-    r"|first (?:guess|thought|impression)|(?:your|their|his|her|\w+'s) answer|says|said|avoid"
-    r"|against|opposite|except|possible|trap|naive|intuitive|common)\b|错误"
+    r"|first (?:guess|thought|impression)|(?:your|their|his|her|\w+'s) answer|avoid"
+    r"|against|opposite|except|possible|trap|naive|intuitive|common)\b"
 )
 _VERDICT = re.compile(r"\b(?:verdict|decision|conclusion|vote|final|overall|winner)\b")
 _CONCLUDING = re.compile(
@@ -55,7 +56,11 @@ _JOINED = re.compile(r" ?(?:,? ?(?:and|or|vs\.?|to)\b|[,/&+、或和\u2013-])(?:
 _OR_ELSE = re.compile(
     r"\b(?:or|maybe|perhaps|possibly|otherwise|(?:could|might|may)(?: also)? be)\b"
 )
-_CONDITION = re.compile(r",? (?:only )?(?:if|unless|depending)\b")
+_CONDITION = re.compile(r",? (?:only )?(?:if|unless|depending|provided that|as long as)\b")
+# In "Spam: no" or "Negative: 5%", the choice only names a field.
+_FIELD_VALUE = re.compile(r"\** ?[:=-][* ]*(?:[✗✘❌]|(?:no|false|none|n/a|[\d.]+%?)\**(?:[.,;]|$))")
+# In "(b) is too small" or "(b) can be ruled out", the option is only spoken of.
+_SPOKEN_OF = re.compile(r" (?:is|was|has|can|could|would|does|seems|fails)(?:n't|'t|not)?\b")
 _DENIALS = {"no", "false", "incorrect", "wrong", "invalid", "reject", "fail", "disagree"}
 _ABOUT_OPTIONS = re.compile(r"\b(?:it|leaves|say|option|choice|answer|one|statement)\b")
 _ALSO_RIGHT = re.compile(r" (?:is|are) (?:also|both|equally)\b")
@@ -108,12 +113,14 @@ def sentences_of(lines: Sequence[str], choices: Choices) -> list[Sentence]:
     sentences = []
     under_rejection = 0
     for line in lines:
+        if under_rejection and line.startswith("```"):
+            continue
         is_item = line.startswith(("- ", "* ", "• "))
         if under_rejection and (is_item or under_rejection == 1) and len(line) < 40:
             under_rejection += 1
             continue
-        is_heading = line.rstrip("*").endswith(":") and len(line) < 40
-        under_rejection = int(is_heading and not is_verdict_label(line))
+        rejects = prose.is_heading(line) and not is_verdict_label(line)
+        under_rejection = int(rejects or prose.is_an_aside(line))
         start = 0
         for end in () if choices.exactly(line) else prose.SENTENCE_END.finditer(line):
             if not choices.spans(end):
@@ -132,6 +139,9 @@ def claims_in(sentences: Sequence[Sentence], choices: Choices) -> Iterator[Claim
         if prose.is_question(text):
             continue
         is_last = at == len(sentences) - 1
+        # In "Is it even? No. So it is prime.", the reply answers a question of its own.
+        if sentence.start and not is_last and prose.is_question(sentences[at - 1].text):
+            continue
         found = (
             _opening(sentence, choices, is_first=not at)
             or _labelled(sentence, choices)
@@ -139,6 +149,12 @@ def claims_in(sentences: Sequence[Sentence], choices: Choices) -> Iterator[Claim
         )
         if found:
             yield Claim(*found, at)
+
+
+def is_a_checklist(found: Sequence[Claim], sentences: Sequence[Sentence]) -> bool:
+    """Lines such as "Signed: yes" and "Dated: yes" agree, yet neither need be the answer."""
+    labels = {label[0] for claim in found if (label := _LABEL.match(sentences[claim.at].text))}
+    return len(labels) > 1 and not any(map(_SUBJECT.search, labels))
 
 
 def is_rejected(line: str, mention: Mention) -> bool:
@@ -187,12 +203,22 @@ def _opening(sentence: Sentence, choices: Choices, *, is_first: bool) -> tuple[K
         return Kind.CONCLUSION, mention.choice
     if mention.is_number and not rest.strip(".! "):
         return Kind.ALONE, mention.choice
-    if body.startswith("i, ") or (rest.startswith(":") and choices.exactly(rest[1:])):
-        return None  # It is a pronoun, or only a label as in "A: C".
-    is_option = mention.ends_clause or (mention.is_marked and len(mention.choice) == 1)
-    if is_option and (is_first or not sentence.start):
+    if _heads_an_option(body, mention, choices) and (is_first or not sentence.start):
         return Kind.CONCLUSION if _TICKED.search(sentence.onward) else Kind.OPTION, mention.choice
     return None
+
+
+def _heads_an_option(text: str, mention: Mention, choices: Choices) -> bool:
+    """As in "(B) Oslo", and unlike in "Option B breaks the rule", which only speaks of one."""
+    rest = text[mention.end :]
+    if text.startswith("i, ") or (rest.startswith(":") and choices.exactly(rest[1:])):
+        return False  # It is a pronoun, or only a label as in "A: C".
+    if not choices.are_letters and _FIELD_VALUE.match(rest):
+        return False
+    is_bracketed = len(mention.choice) == 1 and text[: mention.end].rstrip("*_$").endswith(
+        (")", "]")
+    )
+    return mention.ends_clause or (is_bracketed and not _SPOKEN_OF.match(rest))
 
 
 def _labelled(sentence: Sentence, choices: Choices) -> tuple[Kind, str] | None:

@@ -28,7 +28,9 @@ _START = re.compile(
 _JSON_LANGUAGES = {"json", "jsonc", "json5"}
 _INTRODUCED = re.compile(r"(?:[:.!。\uff1a>]|\b(?:is|are))[*` ]*$")
 _SENTENCE_OVER = re.compile(r"[*` ]*(?:$|[.!。<]|[A-Z(]|is (?:the|my) )")
-_DECLINED = re.compile(r"(?is)\b(?:cannot|can't|unable)\b.*\b(?:example|would look|such as)\b")
+_DECLINED = re.compile(
+    r"(?is)\b(?:cannot|can't|unable)\b.*\b(?:example|format|would look|such as)\b"
+)
 _NEAR = 240
 # Numbers stay as they are written.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str)

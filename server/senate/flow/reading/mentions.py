@@ -21,7 +21,11 @@ _NAMED = re.compile(r"(?:the )?(?:option|choice|letter|选项) ?")
 _ARTICLE = re.compile(r"(?:an?|to) ")
 _CLOSERS = re.compile(r"(?:[*_`\"'”»」】)\]}$]| (?=[)\]}$])){0,12}")
 # A choice is only part of a longer word or number if one of these follows: "c++", "e.g.", "1.5".
-_GOES_ON = re.compile(r"[^\W_\u2e80-\ud7ff]|[+#]|[-'._][^\W_]|(?<=\d)[,:/]\d")
+_GOES_ON = re.compile(
+    r"[^\W_\u2e80-\ud7ff]|[+#]|[-'._][^\W_]|(?<=\d)[,:/]\d"
+    # An initial that starts the name of a species is no option: "E. coli".
+    r"|\. (?:coli|difficile|elegans|albicans|cereus|fragilis|faecalis|pylori|influenzae)\b"
+)
 _CLAUSE_OVER = re.compile(
     r" ?(?:$|[.,;:!。、।(—\u2013|\u2600-\u27bf\U0001f300-\U0001faff]|- |です|입니다)"
     r"| (?:because|since|as|given|due to|which|here)\b"
@@ -86,6 +90,10 @@ class Choices:
     def exactly(self, text: str) -> str:
         """The choice that this text is, but for markup, or ""."""
         return self._by_form.get(normal_form(text), "") if len(text) <= self._most_chars else ""
+
+    def starts_another(self, choice: str) -> bool:
+        own = normal_form(choice)
+        return any(form != own and form.startswith(own) for form in self._by_form)
 
     def spans(self, sentence_end: re.Match[str]) -> bool:
         """Whether this full stop is part of a choice, such as "Dr. No"."""

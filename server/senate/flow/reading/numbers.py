@@ -44,8 +44,20 @@ _AFTER_PREPOSITION = re.compile(
     r"|by|all|the|his|her|their|those|these|first|last|out of) $"
 )
 _NOT_A_VALUE = re.compile(r"(?:st|nd|rd|th)\b|-[a-z]")
-_UNFINISHED = re.compile(r" ?(?:[+^\u00d7÷]|[-*/x] ?[\d$(]|\\(?:times|cdot|sqrt|pi)|[π√])")
-_ALTERNATIVE = re.compile(r"[*%]*(?: \w+)?,? or (?:maybe |perhaps |possibly )?\**|-|\u2013| to ")
+# With one of these after it or before it, a number is only a part or a bound of the value.
+_UNFINISHED = re.compile(
+    r" ?(?:[+^\u00d7÷]|[-*/x] ?[\d$(]|\\(?:times|cdot|sqrt|pi)|[π√])|[⁰¹²³⁴-⁹⁻]|\.?\d*\\overline"
+    r"| (?:dozen\b|and (?:a half|a quarter|\d/\d))|(?<=[a-z万亿]) ?\d"
+    r"| ?(?:hours?|h|minutes?|min|feet|foot|ft)(?:,| and)? \d+ ?(?:min|sec|in(?:ch|\b(?! \w)))"
+)
+_UNBEGUN = re.compile(
+    r"(?:√|(?:sqrt|ln|log|sin|cos|tan)[({]|\+ ?|\}\{|frac\{|overline\{|[π)]/|\b[a-z] - |[a-z]-"
+    r"|(?:(?<![-=])[<>]|[≤≥±]|\\pm|(?:^ ?|\bis )(?:more|less|greater|fewer) than) ?)$"
+)
+_SIGN = re.compile(r"(?:^ ?|[:=] |\bis )\**(?:negative |minus |\u2013)$")
+_ALTERNATIVE = re.compile(
+    r"[*%]*(?: \w+)?,? or (?:maybe |perhaps |possibly |[a-z] ?= ?)?\**|-|\u2013| to |, | and "
+)
 
 
 def final_number(text: str) -> str:
@@ -107,17 +119,18 @@ def number_in(sentence: str, *, stated: bool = False, working: str = "") -> str:
     if not 0 < len(numerals := _numerals(sentence)) < MAX_NUMERALS:
         return ""
     chosen = numerals[0] if len(numerals) == 1 else _main_numeral(numerals, stated, working)
-    if _UNFINISHED.match(sentence, chosen.end()) or sentence.endswith(
-        ("√", "sqrt{", "sqrt(", "+ ", "+", "}{", "frac{"), 0, chosen.start()
-    ):
+    if _UNFINISHED.match(sentence, chosen.end()) or _follows(_UNBEGUN, chosen):
         return ""
     at = numerals.index(chosen)
     for left, right in zip(numerals[max(0, at - 1) : at + 1], numerals[at or 1 :], strict=False):
         between = sentence[left.end() : right.start()]
-        is_range = between == " and " and sentence.endswith("between ", 0, left.start())
-        if (is_range or _ALTERNATIVE.fullmatch(between)) and not _are_alike(left, right):
+        # In "In 2020, 15 were sold", the comma joins no list.
+        is_phrase = between == ", " and _follows(_AFTER_PREPOSITION, left)
+        if _ALTERNATIVE.fullmatch(between) and not (is_phrase or _are_alike(left, right)):
             return ""
-    return spelling(chosen)
+    value = spelling(chosen)
+    is_negated = value[:1].isdigit() and value != "0" and _follows(_SIGN, chosen)
+    return f"-{value}" if is_negated else value
 
 
 def _numerals(sentence: str) -> list[re.Match[str]]:

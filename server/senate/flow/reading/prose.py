@@ -35,17 +35,30 @@ _NEW_OPTIONS = re.compile(r"\?\s{1,4}(?:options:\s{1,4})?\(?a[.)] ")
 # It starts with a plain set of characters, because Python finds those several times faster.
 SENTENCE_END = re.compile(r"[.!?。।](?:(?<=[.!?])[*_`\"'”)]*+ |(?<=[。।]) ?|(?<=[^\x00-\x7f][!?]))")
 BULLET = re.compile(r"(?:(?:[-+•>*]|#++|\d{1,3}[.)]) )*+")
-NEGATION = re.compile(r"\b(?:not|never|neither|nor|cannot|hardly)\b|n't\b|[不非]")
+# Each language in which "the answer is" is known needs its "not", "wrong" and "some say" too.
+NEGATION = re.compile(
+    r"\b(?:not|never|neither|nor|cannot|hardly|nicht|pas|não|не|(?:no|non) cre[od]o?)\b"
+    r"|n't\b|[不非]"
+)
+WRONG = (
+    r"(?:\b(?:wrong|incorre[ct]|mistak|falsch|mauvais|fausse|errad|sbagliat|неправильн|неверн)\w*"
+    r"|[错錯误誤]|間違|오답|틀린)"
+)
+# With these, a reply passes on the words of someone else.
+REPORTS = r"(?:\b(?:says|said|wrote|writes|(?:asked|told|wants) (?:me )?to)\b|有人)"
 # What follows one of these words in its clause is not the reply's own verdict.
 DOUBT = re.compile(
-    rf"{NEGATION.pattern}|\b(?:if|whether|unless|suppose|assum\w+|wrong\w*|incorrect\w*|doubt\w*"
-    r"|unlikely|might|may|could|tempt\w+|mistak\w+|says|said|claim\w*|thinks|believes|thought"
-    r"|argues?|wrote|writes|(?:some|many|others|people|they|you) (?:\w+ )?(?:think|say|believe)"
+    rf"{NEGATION.pattern}|{WRONG}|{REPORTS}|\b(?:if|whether|unless|suppose|assum\w+|doubt\w*"
+    r"|unlikely|might|may|could|tempt\w+|claim\w*|thinks|believes|thought"
+    r"|argues?|(?:some|many|others|people|they|you) (?:\w+ )?(?:think|say|believe)"
     r"|initial\w*|at first|earlier|previous\w*|original\w*|example|format|such as|one of"
-    r"|no (?:way|reason|evidence)|false that|according to|(?:asked|told) (?:me )?to)\b"
+    r"|no (?:way|reason|evidence)|false that|according to|(?:confidence|certainty) (?:in|of))\b"
 )
+# A heading under which "Answer: B" is not the reply's own.
+_ASIDE = re.compile(rf"{WRONG}|{REPORTS}|\b(?:if|example|contains)\b")
 _CONDITION = re.compile(
     r"\b(?:if|unless|suppose|assuming|had|otherwise)\b|^\W*(?:when|without|for(?! th[aei]\w+))\b"
+    r"|^\W*(?:(?:si|se|wenn|если)\b|如果|もし|만약)"
 )
 _OPINION = re.compile(r"\b(?:think|believe|say|guess|expect|easy to|often)\b")
 _FIRST_PERSON = re.compile(r"\b(?:i|we|me|safe to)\b")
@@ -153,11 +166,27 @@ def statements(lines: Sequence[str]) -> Iterator[Statement]:
         has_condition = bool(_CONDITION.search(before))
         if not _is_own_verdict(cue, before) or (has_condition and cue["would"]):
             continue
+        if not _WORD.search(before) and is_an_aside(_heading_over(lines, at)):
+            continue
         conditional = has_condition or bool(cue["would"])
         if line[cue.end() : cue.end() + CONTEXT_CHARS].strip("*_`$:{ "):
             yield Statement(at, cue.end(), conditional)
         elif following := [n for n in range(at + 1, len(lines))[:3] if lines[n].strip("`$")]:
             yield Statement(following[0], 0, conditional)
+
+
+def _heading_over(lines: Sequence[str], at: int) -> str:
+    above = [line for line in lines[max(0, at - 2) : at] if not line.startswith("```")]
+    return above[-1] if above else ""
+
+
+def is_heading(line: str) -> bool:
+    return len(line) < 40 and line.rstrip("*").endswith(":")
+
+
+def is_an_aside(line: str) -> bool:
+    """Whether it is a heading such as "Common mistake:" or "The student wrote:"."""
+    return is_heading(line) and bool(_ASIDE.search(line))
 
 
 def _cues(lines: Sequence[str]) -> Iterator[tuple[int, re.Match[str]]]:
@@ -188,7 +217,8 @@ def _is_own_verdict(cue: re.Match[str], before: str) -> bool:
         return False
     if "possible" in qualifiers and qualifiers.isdisjoint({"best", "only"}):
         return False
-    return not words or words[-1].isdigit() or not qualifiers.isdisjoint({*_ARTICLES, "final"})
+    # A number may stand before it, but "Model 2 answer" is one of several.
+    return all(map(str.isdigit, words)) or not qualifiers.isdisjoint({*_ARTICLES, "final"})
 
 
 def rest_of_sentence(line: str, start: int) -> str:
