@@ -172,6 +172,10 @@ def test_anthropics_sdk_finds_nothing_more_to_take_out(schema):
     assert "minimum" in "".join(descriptions(ours))
 
 
+OPEN = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+MORE = {"properties": {"m": {"type": "string"}}, "required": ["m"]}
+
+
 @pytest.mark.parametrize(
     "schema",
     [
@@ -180,12 +184,30 @@ def test_anthropics_sdk_finds_nothing_more_to_take_out(schema):
         {"type": "array"},
         CLOSED | {"required": ["n", "other"]},
         CLOSED | {"allOf": [{"properties": {"m": {"type": "string"}}}, {"required": ["m"]}]},
+        CLOSED | {"additionalProperties": {}},
+        OPEN | {"minProperties": 2},
+        OPEN | {"unevaluatedProperties": {"type": "string"}},
+        OPEN | {"dependentRequired": {"n": ["m"]}},
+        {"anyOf": [OPEN]} | MORE,
+        {"$defs": {"base": OPEN}, "$ref": "#/$defs/base"} | MORE,
+        {"$defs": {"base": OPEN}, "type": "array", "items": {"$ref": "#/$defs/base"} | MORE},
+        {"$defs": {"base": OPEN}, "type": "object", "allOf": [{"$ref": "#/$defs/base"}]} | MORE,
         {},
     ],
 )
 def test_a_schema_that_cannot_be_closed_is_not_held_to_less(schema):
     assert enforced(schema) == (schema, False)
     assert enforced(schema, "anthropic") is None
+
+
+@pytest.mark.parametrize(
+    ("pattern", "is_kept"), [("^https://", False), ("@", False), ("^a+$", True)]
+)
+def test_only_a_pattern_for_the_whole_string_is_enforced(pattern, is_kept):
+    schema = OPEN | {"properties": {"n": {"type": "string", "pattern": pattern}}}
+    written = enforced(schema).schema["properties"]["n"]
+    assert pattern in written["pattern" if is_kept else "description"]
+    assert ("pattern" in written) == is_kept
 
 
 def test_an_optional_property_keeps_strict_mode_off():

@@ -15,6 +15,11 @@ _METADATA = {"$schema", "$id", "$comment", "id", "additionalProperties"}
 _FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
 # Lookarounds, back-references, word boundaries and Unicode classes are beyond their grammars.
 _HARD_PATTERN = re.compile(r"\(\?[^:]|\\[1-9bBkpP]")
+# These can ask for properties that an object does not list.
+_ASK_FOR_MORE = {
+    *("patternProperties", "propertyNames", "minProperties", "allOf", "anyOf", "oneOf", "not"),
+    *("if", "dependentSchemas", "dependentRequired", "dependencies"),
+}
 _BOUNDS = {"minimum", "maximum", "minItems", "maxItems", "format"}
 # The keywords that each provider's constrained decoding takes.
 _KEYWORDS = {
@@ -78,7 +83,10 @@ def _for_wire(text: str, dialect: str) -> Enforced | None:
 def _with_plain_root(schema: Json) -> Json:
     """Generators often make the root a reference to a definition, and OpenAI wants its type."""
     if found := re.fullmatch(r"#/(\$defs|definitions)/([^/~%]+)", schema.get("$ref", "")):
-        return schema[found[1]][found[2]] | {k: v for k, v in schema.items() if k != "$ref"}  # type: ignore[no-any-return]
+        root: Json = schema[found[1]][found[2]]
+        beside = {k: v for k, v in schema.items() if k != "$ref"}
+        _check_adds_no_shape(beside)
+        return root | beside
     return schema
 
 
@@ -98,17 +106,26 @@ def _narrow(schema: Json, dialect: str) -> Json:
             raise ValueError("only a reference to a definition, or to the root, is understood")
         # Providers take nothing beside a reference, so what is said of it needs a wrapper.
         reference = {"$ref": schema.pop("$ref")}
+        _check_adds_no_shape(schema)
+        schema.pop("type", None)
         if not schema:
             return narrow | reference
         narrow["anyOf"] = [reference]
     elif "anyOf" in schema and "type" not in schema:
         narrow["anyOf"] = [_narrow(option, dialect) for option in schema.pop("anyOf")]
+        _check_adds_no_shape(schema)
     else:
         narrow |= _narrow_contents(schema, dialect)
     kept = {k: v for k, v in schema.items() if _is_enforced(k, v, dialect)}
     if told := {k: v for k, v in schema.items() if k not in kept and k not in _METADATA}:
         kept["description"] = f"{kept.get('description', '')} {to_json(told)}".lstrip()
     return kept | narrow
+
+
+def _check_adds_no_shape(beside: Json) -> None:
+    """The object that a reference or a union names is closed, so nothing can add to it."""
+    if beside.keys() & {"properties", "required", *_ASK_FOR_MORE}:
+        raise ValueError("closing one of its parts would forbid what another asks for")
 
 
 def _simplified(schema: Json, dialect: str) -> Json:
@@ -139,9 +156,9 @@ def _narrow_contents(schema: Json, dialect: str) -> Json:
         narrow["items"] = _narrow(schema.pop("items", {}), dialect)
     if "object" in schema.get("type", ()):
         named = narrow["properties"] = _narrow_each(schema.pop("properties", {}), dialect)
-        adds_more = schema.get("additionalProperties") or schema.keys() & {
-            *("patternProperties", "allOf", "anyOf", "if", "dependentSchemas")
-        }
+        # An empty schema allows any value, as true does.
+        others = schema.get("additionalProperties", schema.get("unevaluatedProperties", False))
+        adds_more = others is not False or schema.keys() & _ASK_FOR_MORE
         if adds_more or not named or not named.keys() >= set(schema.get("required", ())):
             raise ValueError("closing it would forbid what it asks for")
         narrow["additionalProperties"] = False
@@ -157,7 +174,10 @@ def _is_enforced(keyword: str, value: Any, dialect: str) -> bool:
         return False
     if keyword == "format":
         return value in _FORMATS
-    return keyword != "pattern" or not _HARD_PATTERN.search(value)
+    if keyword == "pattern":
+        # A pattern may match any part of a string, but vLLM's grammars hold all of it to one.
+        return bool(re.fullmatch(r"\^.*\$", value)) and not _HARD_PATTERN.search(value)
+    return True
 
 
 def _requires_all(schema: Json) -> bool:
