@@ -194,6 +194,16 @@ async def test_vertex_signs_in_and_answers(cloud, service_account, stream, name,
     assert raised.value.reason == pb.ERROR_REASON_PROVIDER_UNAVAILABLE
 
 
+async def test_a_prompt_that_vertex_blocks_is_a_refusal(cloud, service_account):
+    feedback = {"blockReason": "SAFETY", "blockReasonMessage": "Blocked"}
+    usage = {"promptTokenCount": 9, "totalTokenCount": 9}
+    blocked = {"candidates": [], "promptFeedback": feedback, "usageMetadata": usage}
+    cloud.answer = lambda _: as_json(blocked)
+    with pytest.raises(NodeError) as raised:
+        await cloud.ask("vertex/gemini-3.5-flash", "/v1/m")
+    assert raised.value.reason == pb.ERROR_REASON_REPLY_REFUSED
+
+
 async def test_cohere_answers_a_caller_who_asked_for_a_stream(cloud):
     usage = {"tokens": {"input_tokens": 900, "output_tokens": 12}}
     message = {"role": "assistant", "content": [{"type": "text", "text": "ok"}]}

@@ -256,3 +256,11 @@ async def test_geminis_stream_may_come_as_one_array(server, caller, way):
     body = b"[" + b",".join(responses) + b"]"
     server.script = in_turn(Raw(body, headers={"Content-Type": "application/json"}))
     assert (await caller.ask(stream=True)).message.text == "Two parts"
+
+
+@over(RESPONSES)
+async def test_a_remark_with_no_call_after_it_is_asked_about_again(server, caller):
+    content = [{"type": "output_text", "text": "I'll refund that now."}]
+    remark = {"type": "message", "phase": "commentary", "content": content}
+    server.script = in_turn(json_body({"status": "completed", "output": [remark]}), "Refunded")
+    assert (await caller.ask(tools=[WEATHER])).message.text == "Refunded"

@@ -164,8 +164,10 @@ class Assembly:
         truncated = self.finish == "length"
         # Calls in a reply that was cut off may be cut off themselves, so none of them runs.
         calls, extras = self._calls.finish() if self._calls and not truncated else ([], [])
-        if self._final_answer and not calls:
-            text = clean(self._final_answer)
+        if self._final_answer is not None and not calls:
+            # A remark alone, such as "I'll refund that now.", promises a call that never came.
+            is_promise = self._request.prompt.tools and not truncated
+            text = clean(self._final_answer) or ("" if is_promise else text)
         self._check_finish(has_calls=bool(calls))
         self._check_answer(text, has_calls=bool(calls))
 

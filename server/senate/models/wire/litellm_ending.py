@@ -51,7 +51,7 @@ class Ending:
     def _reason(self) -> str:
         whole = self._whole
         answers = whole.get("choices") or whole.get("candidates")
-        if isinstance(answers, list) and isinstance(answers[0], dict):
+        if isinstance(answers, list) and answers and isinstance(answers[0], dict):
             whole = answers[0]
         said = [whole[key] for key in _REASON_KEYS if isinstance(whole.get(key), str)]
         streamed = _REASON.findall(self._tail) or _CLAUDES_REASON.findall(self._tail)
