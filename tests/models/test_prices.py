@@ -67,9 +67,12 @@ def listed_cost(provider, model, tier="default"):
         ("anthropic/claude-sonnet-5-6", True),
         ("openrouter/anthropic/claude-sonnet-4.6", True),
         ("bedrock/us.amazon.nova-micro-v1:0", True),
-        # Only litellm's list has these two.
+        # Only litellm's list has these three.
         ("openai/gpt-mini-latest", True),
         ("dashscope/qwen-flash", True),
+        ("azure/mistral-large-latest", True),
+        # It lists only the router's fee, and not the price of the model that answers.
+        ("azure/model-router", False),
         ("mine/m", True),
         ("local/a/b", True),
         ("azure/support", True),
@@ -289,3 +292,13 @@ async def test_an_uncapped_call_reserves_a_plain_estimate(caller):
     most = caller.meter.last.most
     assert (most.input_tokens, most.output_tokens, most.estimated) == (1002, 0, True)
     assert most.cost_usd == pytest.approx(1002 * 3 / 1e6)
+
+
+async def test_a_late_word_from_azures_filter_does_not_hide_the_tier(server, connect):
+    usage = {"prompt_tokens": 100_000, "completion_tokens": 100_000}
+    counted = {"choices": [], "model": "gpt-5.4", "service_tier": "priority", "usage": usage}
+    filtered = {"model": "", "choices": [{"content_filter_results": {}}]}
+    server.script = in_turn(events(delta("stop", content="ok"), sse(counted), sse(filtered)))
+    caller = await connect(provider="azure")
+    await caller.ask(names=["azure/support"], stream=True)
+    assert caller.meter.last.used.cost_usd == pytest.approx(2 * listed_cost("azure", "gpt-5.4"))

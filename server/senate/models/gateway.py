@@ -49,7 +49,7 @@ class Models:
         return None
 
     def is_priced(self, name: str) -> bool:
-        return self.fault(name) is None and self._route(name).pricing.is_known
+        return self.fault(name) is None and self._route(name).pricing.has_price()
 
     def extra_json_fault(self, name: str, text: str) -> str | None:
         """Why a model that may be used cannot be sent these parameters; or None."""

@@ -46,7 +46,7 @@ class Route:
 
     async def call(self, prompt: Prompt, meter: Meter, *, has_fallback: bool) -> Reply | NodeError:
         """Returns the error once this model has failed for good. Only the meter's are raised."""
-        await with_imports(lambda: self.pricing)
+        await with_imports(lambda: self.pricing.has_price() if meter.capped else self.pricing)
         lessons = Lessons(self.profile)
         retries = Retries(self._settings, self._lane.throttle, has_fallback=has_fallback)
         stream = prompt.stream

@@ -48,7 +48,7 @@ def _tariff(entry: Mapping[str, Any]) -> Tariff | None:
     for above, prices in listed:
         input_, output = prices.get("input_cost_per_token"), prices.get("output_cost_per_token")
         # The list has zeros for models that are billed some other way, or not yet priced.
-        if input_ is None or output is None or input_ == output == 0:
+        if input_ is None or output is None or output == 0:
             return None
         rates = Rates(
             input_,

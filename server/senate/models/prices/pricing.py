@@ -1,5 +1,6 @@
 """Prices one model's calls: finds its listing, and reserves and bills at the right tariff."""
 
+import functools
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -28,7 +29,11 @@ class Pricing:
     def __init__(self, endpoint: Endpoint, model: str, profile: Profile) -> None:
         self._family, self._profile = endpoint.family, profile
         price = endpoint.settings.prices.get(model)
-        listed = _find(endpoint, model, with_litellm=price is None)
+        # litellm takes seconds to load, which is seldom worth it for a name that only a gateway or
+        # a deployment may know.
+        is_worth_it = endpoint.transport == "litellm" or endpoint.is_at_home
+        listed = _find(endpoint, model, with_litellm=price is None and is_worth_it)
+        self._find_anywhere = functools.cache(lambda: _find(endpoint, model, with_litellm=True))
         self._listing = Listing.from_price(price) if price else listed
         self._is_configured = price is not None
         self.context_tokens = endpoint.settings.context_tokens or (
@@ -39,8 +44,11 @@ class Pricing:
         self._tariffs: dict[str, Tariff] = {}
         self._reachable: dict[str, list[Tariff]] = {}
 
-    @property
-    def is_known(self) -> bool:
+    def has_price(self) -> bool:
+        """For a call under a limit, which is worth any list. May raise `NotImportedError`."""
+        if self._listing is None and (listed := self._find_anywhere()):
+            self._listing = listed
+            self.context_tokens = self.context_tokens or listed.context_tokens
         return self._listing is not None
 
     def add_most(self, usage: pb.Usage, asked_tier: str) -> pb.Usage:
@@ -110,7 +118,6 @@ def _find(endpoint: Endpoint, model: str, *, with_litellm: bool) -> Listing | No
         return None
     model = endpoint.base_model(model)
     listing: Listing | None = imported(_GENAI_PRICES).look_up(endpoint.family, model)
-    # litellm takes seconds to load, which is not worth it for a name that only a gateway knows.
-    if with_litellm and (endpoint.transport == "litellm" or endpoint.is_at_home):
+    if with_litellm:
         listing = listing or imported(LITELLM_PRICES).look_up(endpoint.family, model)
     return listing

@@ -81,7 +81,7 @@ class ChatReader:
             events = events[: events.index(_DONE)]
         read_completions(_DECODER.decode_all(events), chunk)
         if chunk.billing:
-            _read_served(events[-1], chunk.billing, chunk)
+            _read_served(events, chunk.billing, chunk)
         if self.done:
             chunk.finish = chunk.finish or "stop"
 
@@ -91,7 +91,7 @@ class ChatReader:
         if not completion.choices:
             raise unreadable(body)
         if chunk.billing:
-            _read_served(body, chunk.billing, chunk)
+            _read_served([body], chunk.billing, chunk)
         chunk.finish = chunk.finish or "stop"
 
 
@@ -119,9 +119,13 @@ def read_completions(completions: Iterable[Completion], chunk: Chunk) -> None:
             raise reported_failure(completion.message)
 
 
-def _read_served(data: bytes, billing: Billing, chunk: Chunk) -> None:
-    served = _decode_served(data)
-    chunk.billing = Billing(as_text(served.service_tier), billing.cost, as_text(served.model))
+def _read_served(events: list[bytes], billing: Billing, chunk: Chunk) -> None:
+    # Azure's content filter sends events of its own, which say neither, and may send one last.
+    for served in map(_decode_served, reversed(events)):
+        if served.service_tier or served.model:
+            tier, model = as_text(served.service_tier), as_text(served.model)
+            chunk.billing = Billing(tier, billing.cost, model)
+            return
 
 
 def _read_ending(choice: _Choice, chunk: Chunk) -> None:
