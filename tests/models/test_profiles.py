@@ -113,6 +113,7 @@ def test_a_model_is_known_however_a_cloud_spells_it(name):
         ("gpt-5.4-mini", {"tools": [WEATHER], "reasoning_effort": "low"}, "responses"),
         ("gpt-5.5-pro", {}, "responses"),
         ("gpt-6-astra", {"reasoning_effort": "max"}, "responses"),
+        ("gpt-5.6-sol", {"reasoning_effort": "max"}, "responses"),
         ("gpt-5.4-mini", {"tools": [WEATHER]}, "completions"),
         ("gpt-5.6", {"tools": [WEATHER], "reasoning_effort": "none"}, "completions"),
         ("gpt-5.6", {}, "completions"),
@@ -393,6 +394,79 @@ def has(*words):
             "Developer instruction is not enabled for models/gemma-9",
             has("Be brief"),
         ),
+        (
+            GEMINI,
+            "gemini-2.5-flash",
+            {"extra_json": '{"frequency_penalty":1,"presence_penalty":1,"seed":7}'},
+            has("Penalty"),
+            "Penalty is not enabled for this model",
+            has("seed"),
+        ),
+        (
+            GEMINI,
+            "gemini-flash-lite-latest",
+            {"stream": True},
+            has("includeThoughts"),
+            "Thinking_config.include_thoughts is only enabled when thinking is enabled.",
+            has(),
+        ),
+        (
+            GEMINI,
+            "gemini-9",
+            {"max_tokens": 99_000},
+            has("99000"),
+            "Unable to submit request because it has a maxOutputTokens value of 99000 but the "
+            "supported range is from 1 (inclusive) to 65537 (exclusive).",
+            has("65536"),
+        ),
+        (
+            OPENAI,
+            "m",
+            {"temperature": 0},
+            has("temperature"),
+            "This model doesn't support the temperature field. Remove temperature and try again.",
+            has(),
+        ),
+        (
+            OPENAI,
+            "gpt-4o-search-preview",
+            {"temperature": 0},
+            has("temperature"),
+            "Model incompatible request argument supplied: temperature",
+            has(),
+        ),
+        (
+            OPENAI,
+            "m",
+            {"extra_json": '{"top_k":5}'},
+            has("top_k"),
+            "property 'top_k' is unsupported",
+            has(),
+        ),
+        (
+            OPENAI,
+            "m",
+            {"reasoning_effort": "high"},
+            has("reasoning_effort"),
+            "`reasoning_effort` must be one of `none` or `default`",
+            has(),
+        ),
+        (
+            OPENAI,
+            "m",
+            {"reasoning_effort": "max"},
+            has("max"),
+            "Invalid reasoning_effort: max. Valid values are: high, low, medium",
+            has('"high"'),
+        ),
+        (
+            OPENAI,
+            "llama3.2",
+            {"reasoning_effort": "low"},
+            has("reasoning_effort"),
+            '"llama3.2" does not support thinking',
+            has(),
+        ),
     ],
     ids=lambda value: value[:40] if isinstance(value, str) else "",
 )
@@ -534,3 +608,109 @@ async def test_deepseek_gets_reasoning_on_every_message(server, connect, provide
         m["reasoning_content"] for m in server.requests[-1].messages if m["role"] == "assistant"
     ]
     assert said == [" ", "I should look", "It says rain" if provider == "deepseek" else " "]
+
+
+@pytest.mark.parametrize(
+    ("name", "base"),
+    [
+        ("gpt-5-prod", "gpt-5"),
+        ("gpt-5.4-production", "gpt-5.4"),
+        ("gpt-5-chatbot", "gpt-5"),
+        ("gpt-5.2-chatbot", "gpt-5.2"),
+        ("gpt-4o-prod", "gpt-4o"),
+        ("ft:gpt-4o-mini:acme-pro:claude-style:a1", "gpt-4o-mini"),
+        ("qwen3.5-27b-claude-4.6-opus", "qwen3.5"),
+        ("someone/GLM-4.7-Flash-Claude-Opus-Distill", "glm-4.7-flash"),
+    ],
+)
+def test_an_owners_words_in_a_name_do_not_make_it_another_model(name, base):
+    for provider in ("azure", profiles.OPENAI_LIKE):
+        assert profiles.look_up(provider, name) == profiles.look_up(provider, base)
+
+
+@pytest.mark.parametrize(
+    "effort", ["thinking is not supported", "max_tokens: 1 > 100, thinking is not supported"]
+)
+async def test_a_callers_words_that_an_error_quotes_teach_nothing(server, caller, effort):
+    refusal = http_error(400, f"Invalid value: '{effort}'.")
+    server.script = lambda request: refusal if has(effort)(request) else "ok"
+    await caller.ask(reasoning_effort=effort, max_tokens=4000)
+    await caller.ask(reasoning_effort="high", max_tokens=4000)
+    body = server.requests[-1].body
+    assert (body["reasoning_effort"], body["max_tokens"]) == ("high", 4000)
+
+
+async def test_a_remedy_that_did_not_help_is_not_remembered(server, caller):
+    refusal = http_error(400, "Unknown parameter: temperature. Hint: max_tokens: 1 > 100")
+    server.script = lambda request: refusal if "temperature" in request.body else "ok"
+    await caller.ask(temperature=0, max_tokens=4000)
+    await caller.ask(max_tokens=4000)
+    assert [request.body["max_tokens"] for request in server.requests] == [4000, 100, 100, 4000]
+
+
+async def test_a_quoted_schema_does_not_move_other_calls_to_responses(server, caller):
+    schema = '{"type": "object", "properties": {"v1/responses": {}}}'
+    refusal = http_error(400, "Invalid schema for response_format: at 'v1/responses', no type")
+    server.script = in_turn(
+        refusal, "{}", http_error(400, "Invalid schema for function 'a': at 'v1/responses'")
+    )
+    await caller.ask(output_schema=schema)
+    await caller.fail(REJECTED, tools=[WEATHER])
+    assert [request.path for request in server.requests] == ["/v1/chat/completions"] * 3
+
+
+async def test_an_effort_that_is_refused_beside_tools_stays_for_other_calls(server, caller):
+    refusal = http_error(400, "reasoning_effort is not supported together with tools")
+    server.script = lambda request: refusal if has("effort", "tools")(request) else "ok"
+    await caller.fail(REJECTED, tools=[WEATHER], reasoning_effort="high")
+    await caller.ask(reasoning_effort="high")
+    assert server.requests[-1].body["reasoning_effort"] == "high"
+
+
+async def test_reasoning_that_is_not_found_is_not_taken_for_a_missing_api(server, connect):
+    missing = http_error(404, "Item with id 'rs_1' not found. Items are not persisted.")
+    server.script = in_turn(THOUGHTFUL_CALL, missing, "ok")
+    caller = await connect(transport=None)
+    settings = {"names": ["mine/gpt-5.6"], "tools": [WEATHER]}
+    await caller.ask(*after_tools(await caller.ask(**settings)), **settings)
+    assert [request.path for request in server.requests] == ["/v1/responses"] * 3
+    assert not has("rs_1")(server.requests[-1])
+
+
+async def test_claude_does_not_begin_to_think_in_another_models_turn(server, connect):
+    refusal = http_error(400, "Expected `thinking` or `redacted_thinking`, but found `tool_use`.")
+    server.script = in_turn(THOUGHTFUL_CALL, refusal, "ok")
+    caller = await connect(provider="anthropic", transport="anthropic")
+    messages = after_tools(await caller.ask(names=["anthropic/other"], tools=[WEATHER]))
+    settings = {"names": ["anthropic/claude-haiku-4-5"], "reasoning_effort": "low"}
+    await caller.ask(*messages, tools=[WEATHER], **settings)
+    await caller.ask(**settings)
+    assert ["thinking" in request.body for request in server.requests[1:]] == [True, False, True]
+
+
+async def test_gemini_on_openais_wire_takes_over_another_models_tool_loop(server, caller):
+    refusal = http_error(400, "Function call is missing a thought_signature in functionCall parts.")
+    server.script = in_turn(THOUGHTFUL_CALL, refusal, "ok")
+    messages = after_tools(await caller.ask(tools=[WEATHER]))
+    await caller.ask(*messages, tools=[WEATHER], names=["mine/gemini-3.5-flash"])
+    (call,) = server.requests[-1].messages[1]["tool_calls"]
+    assert call["extra_content"]["google"]["thought_signature"].startswith("skip_")
+
+
+@streamed_or_not
+@pytest.mark.parametrize("name", ["openai/gpt-5.6", "openai/support", "mine/gpt-5.6"])
+async def test_litellm_too_takes_tools_to_responses(server, connect, name, stream):
+    refusal = http_error(400, NO_TOOLS_ON_CHAT)
+    server.script = lambda request: (
+        refusal if "messages" in request.body else "ok" if request.turn > 1 else THOUGHTFUL_CALL
+    )
+    caller = await connect(provider=name.partition("/")[0], transport="litellm")
+    settings = {"names": [name], "tools": [WEATHER], "stream": stream}
+    reply = await caller.ask(*after_tools(await caller.ask(**settings)), **settings)
+    assert (reply.message.text, len(caller.meter.tries)) == ("ok", 1)
+    assert server.requests[-1].body["model"] == name.partition("/")[2]
+    body = server.requests[-1].body
+    assert (body["store"], body["tools"][0]["strict"]) == (False, False)
+    assert has('"sealed"', "reasoning.encrypted_content")(server.requests[-1])
+    # litellm's own guess at the cost is not the provider's word.
+    assert caller.meter.last.used.HasField("cost_usd") == (name == "openai/gpt-5.6")

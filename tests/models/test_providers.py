@@ -197,6 +197,30 @@ def test_azures_other_ways_in_stay_with_litellm(base_url, environ):
     assert (endpoint.transport, endpoint.base_url) == ("litellm", base_url)
 
 
+def test_a_route_in_the_name_of_an_azure_model_stays_with_litellm():
+    azure = {"base_url": "https://a.invalid", "models": ["gpt-4o", "responses/mine"]}
+    endpoint = providers.find_endpoints(parse_config({"providers": {"azure": azure}}), KEYS)[
+        "azure"
+    ]
+    assert (endpoint.transport, endpoint.base_url) == ("litellm", "https://a.invalid")
+
+
+@pytest.mark.parametrize(("path", "used"), [("/gateway", "/gateway"), ("", "/openai/v1")])
+def test_azure_on_openais_transport_keeps_the_operators_path(path, used):
+    azure = {"base_url": f"https://a.invalid{path}", "transport": "openai"}
+    endpoint = providers.find_endpoints(parse_config({"providers": {"azure": azure}}), KEYS)[
+        "azure"
+    ]
+    assert endpoint.base_url == f"https://a.invalid{used}"
+
+
+async def test_azure_on_openais_transport_takes_a_bearer_token(server):
+    azure = {"base_url": server.url, "transport": "openai"}
+    async with models(KEYS, providers={"azure": azure}) as found:
+        await found.complete(["azure/mine"], Prompt("", [user("hi")]), RecordingMeter())
+    assert server.requests[0].headers["Authorization"] == f"Bearer {KEY}"
+
+
 def test_azure_without_an_address_names_the_variable():
     assert "AZURE_API_BASE" in models().fault("azure/mine")
 

@@ -89,9 +89,11 @@ def _nearest_effort(prompt: Prompt, profile: Profile) -> str:
         least = profile.thinking_budget[0]
         if prompt.max_tokens is not None and prompt.max_tokens <= least:
             return "none"
-    # A caller who asked for some reasoning gets some. Of two that are as near, the cheaper wins.
-    choices = [each for each in taken if each != "none" or effort == "none"] or taken
-    return min(choices, key=lambda each: abs(EFFORTS.index(each) - EFFORTS.index(effort)))
+    # A caller who asked for some reasoning gets some, if only the model's default. Of two that are
+    # as near, the cheaper wins.
+    choices = [each for each in taken if each != "none" or effort == "none"]
+    asked = EFFORTS.index(effort)
+    return min(choices, key=lambda each: abs(EFFORTS.index(each) - asked), default="")
 
 
 def _adapt_sampling(prompt: Prompt, profile: Profile) -> None:

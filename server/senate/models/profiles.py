@@ -180,18 +180,21 @@ _TABLE = [
     _row(_OPENAI, rf"^gpt-5\.[23]|{_GPT_5_4_ON}", efforts=_efforts("low", "xhigh", off=True)),
     _row(_OPENAI, r"^gpt-5\.[1-4](?!\d)", reasons_by_default=False),
     _row(_OPENAI, _GPT_5_4_ON, responses_for={"tools_while_reasoning", "max_effort"}),
+    _row(_OPENAI, r"^gpt-5\.([6-9]|\d\d)", efforts=_efforts("low", "max", off=True)),
     _row(_OPENAI, _GPT_6_ON, efforts=_efforts("low", "max")),
     _row(
         _OPENAI, r"^gpt-(6-sol|[6-9][.\d]*-(luna|terra))", efforts=_efforts("low", "max", off=True)
     ),
-    _row(_OPENAI, r"^gpt-5\.\d-pro", efforts=_efforts("medium", "xhigh"), reasons_by_default=True),
-    _row(_OPENAI, r"^gpt-5-pro", efforts=("high",)),
+    _row(
+        _OPENAI, r"^gpt-5\.\d-pro\b", efforts=_efforts("medium", "xhigh"), reasons_by_default=True
+    ),
+    _row(_OPENAI, r"^gpt-5-pro\b", efforts=("high",)),
     _row(_OPENAI, r"^gpt-5\.[12]-codex", efforts=_efforts("low", "high"), reasons_by_default=True),
-    _row(_OPENAI, r"^gpt-5\.\d-chat", efforts=("medium",), reasons_by_default=True),
-    _row(_OPENAI, r"^gpt-5-chat", efforts=(), reasons_by_default=False),
+    _row(_OPENAI, r"^gpt-5\.\d-chat\b", efforts=("medium",), reasons_by_default=True),
+    _row(_OPENAI, r"^gpt-5-chat\b", efforts=(), reasons_by_default=False),
     _row(
         _OPENAI,
-        rf"{_GPT}.*-(pro|codex|deep-research|healthcare)|^codex-|^computer-use",
+        rf"{_GPT}.*-(pro|codex|deep-research|healthcare)\b|^codex-|^computer-use",
         responses_for={"all"},
     ),
     # Anthropic's wire, whichever model is behind it.
@@ -282,8 +285,14 @@ _TABLE = [
 
 
 def look_up(provider: str, model: str) -> Profile:
-    # Gateways put the maker's name in front, and OpenAI marks a model that was fine-tuned.
-    name = model.lower().rpartition("/")[2].removeprefix("ft:")
+    # Gateways put the maker's name in front.
+    name = model.lower().rpartition("/")[2]
+    # What follows the base of a model that OpenAI has fine-tuned is its owner's choice of words.
+    if name.startswith("ft:"):
+        name = name.split(":")[1]
+    # Open models are often named after their teacher too, as in qwen3.5-27b-claude-opus-distilled.
+    if re.search(r"\db\b|distill", name):
+        name = name.partition("claude")[0]
     profile = Profile()
     for row in _TABLE:
         if row.provider.fullmatch(provider) and row.model.search(name):

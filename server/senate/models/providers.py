@@ -87,9 +87,12 @@ class Endpoint:
         elif self.transport == "litellm" and self.family not in ("openai", "azure"):
             # litellm may enforce a schema by forcing a tool of its own on the model.
             profile = replace(profile, takes_schema_with_tools=False)
+        is_openais_wire = self.transport == "openai" or (
+            self.transport == "litellm" and self.family in (None, "openai", "azure")
+        )
         return replace(
             profile,
-            has_responses=profile.has_responses and self.transport == "openai",
+            has_responses=profile.has_responses and is_openais_wire,
             extra_parameters=allowed.union(settings.extra_parameters),
             max_tokens_field=settings.max_tokens_field or profile.max_tokens_field,
         )
@@ -131,11 +134,15 @@ def find_endpoints(config: Config, environ: Mapping[str, str]) -> dict[str, Endp
                 "that limits hold; remove it"
             )
         named = {choice.model for choice in choices if choice.name == name}
+        named.update(settings.models or ())
+        # No deployment has a slash in its name, so one like responses/mine is a route of litellm's.
+        if name == "azure" and settings.transport is None and any("/" in each for each in named):
+            settings = settings.model_copy(update={"transport": "litellm"})
         if name == LOCAL:
             endpoint = _local(settings)
         else:
             endpoint = _hosted(name, settings, environ, is_declared=name in declared)
-        endpoints[name] = replace(endpoint, named=frozenset(named.union(settings.models or ())))
+        endpoints[name] = replace(endpoint, named=frozenset(named))
     return endpoints
 
 
@@ -233,7 +240,9 @@ def _way_to(
     if transport is None and (is_dated or not has_key):
         return "litellm", settings.base_url
     address, mark, query = base_url.partition("?")
-    if not (is_dated or address.rstrip("/").endswith("/v1")):
+    # The operator who names the transport and a path of their own has given the whole address.
+    has_own_path = transport and not re.fullmatch(r"[^/]*//[^/]*(/openai)?/*", address)
+    if not (is_dated or has_own_path or address.rstrip("/").endswith("/v1")):
         address = address.rstrip("/").removesuffix("/openai") + "/openai/v1"
     return transport or known.transport, address + mark + query
 

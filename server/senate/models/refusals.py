@@ -1,7 +1,8 @@
 """Learns what a model accepts from the words with which its provider refuses a request.
 
 Each rule fires only if the request had the part that the provider complains of. A lesson is kept
-for other calls only once a try that follows it has succeeded.
+for other calls only once a try that follows it has succeeded. Providers quote the request in their
+errors, so what looks like a complaint may be a caller's own words, and those must teach nothing.
 """
 
 import dataclasses
@@ -35,13 +36,15 @@ class Lesson(NamedTuple):
 class Lessons:
     """Follows the refusals of one call. `profile` is the one for its next try."""
 
-    __slots__ = ("_tried", "lasting", "profile")
+    __slots__ = ("_is_doubtful", "_latest", "_tried", "lasting", "profile")
 
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
         # The changes that hold for other calls too, if this one goes on to succeed.
         self.lasting: dict[str, Any] = {}
         self._tried = [profile]
+        self._latest: tuple[Request, Lesson] | None = None
+        self._is_doubtful = False
 
     def learn(self, request: Request, failure: ProviderError) -> bool:
         """Whether the failure shows another form of the request that is worth a try."""
@@ -52,9 +55,19 @@ class Lessons:
             return False
         self._tried.append(profile)
         self.profile = profile
-        if lesson.lasts:
+        if self._is_in_doubt(request, failure):
+            self._is_doubtful, self.lasting = True, {}
+        elif lesson.lasts:
             self.lasting |= lesson.changes
+        self._latest = request, lesson
         return True
+
+    def _is_in_doubt(self, request: Request, failure: ProviderError) -> bool:
+        # An effort of the caller's own wording is quoted in its refusal, and goes with a lesson.
+        if self._is_doubtful or request.prompt.reasoning_effort not in ("", *EFFORTS):
+            return True
+        # A complaint that outlives its remedy was misread.
+        return self._latest is not None and _lesson(self._latest[0], failure) == self._latest[1]
 
 
 def _lesson(request: Request, failure: ProviderError) -> Lesson | None:
@@ -66,13 +79,16 @@ def _lesson(request: Request, failure: ProviderError) -> Lesson | None:
         return _output_limit(request, said)
     if failure.reason != pb.ERROR_REASON_PROVIDER_REJECTED or failure.ask_again:
         return None
+    # This quotes a caller's tool, and no lesson would mend it.
+    if re.search(r"schema for function|input_schema|function_declarations", said):
+        return None
     return next(filter(None, (rule(request, said) for rule in _RULES)), None)
 
 
 def _no_responses(request: Request, said: str) -> Lesson | None:
-    is_about_model = re.search(r"(model|deployment)\b.*(not exist|not.found)", said)
+    is_served = re.search(r"(model|deployment)\b.{0,300}(not exist|not.found)|item with id", said)
     profile = request.profile
-    if profile.has_chat and uses_responses(request.prompt, profile) and not is_about_model:
+    if profile.has_chat and uses_responses(request.prompt, profile) and not is_served:
         return Lesson({"has_responses": False})
     return None
 
@@ -94,8 +110,7 @@ def _schema(request: Request, said: str) -> Lesson | None:
         r"response.?format|output.format|(output_config|text)\.format|schema|grammar|json mode"
         r"|response.mime.type"
     )
-    is_about_tool = re.search(r"schema for function|input_schema|function_declarations", said)
-    if not schema or is_about_tool or not re.search(complaint, said):
+    if not schema or not re.search(complaint, said):
         return None
     return Lesson({"refused_schemas": _adding(request.profile.refused_schemas, hash(schema))})
 
@@ -104,7 +119,7 @@ def _stale_reasoning(request: Request, said: str) -> Lesson | None:
     """The tools may have changed since the model reasoned, or the key may be another account's."""
     complaint = (
         r"invalid\W+signature|bound to a different|blocks.*cannot be modified|thought.signature"
-        r"|encrypted.content.*(verif|decrypt)|item.*(of type\W+reasoning|required\W+reasoning)"
+        r"|encrypted.content.*(verif|decrypt)|(of type|required)\W+reasoning|item with id\W+rs_"
     )
     has_reasoning = any(message.provider_state for message in request.prompt.messages)
     if has_reasoning and re.search(complaint, said):
@@ -119,7 +134,7 @@ def _missing_reasoning(request: Request, said: str) -> Lesson | None:
         return Lesson({"demands_signatures": True})
     # Claude cannot begin to think in the middle of a turn, such as one that a fallback began.
     if re.search(r"start with a thinking block|expected\W+thinking", said):
-        return Lesson({"efforts": ("none",)}, lasts=False)
+        return Lesson({"efforts": (), "reasons_by_default": False}, lasts=False)
     return None
 
 
@@ -134,14 +149,17 @@ def _thinking_style(request: Request, said: str) -> Lesson | None:
         return Lesson(
             {"thinking_budget": (1024, 24_576), "efforts": EFFORTS, "reasons_by_default": False}
         )
-    elif re.search(r"thinking is (not supported|only enabled)", said):
+    elif not prompt.reasoning_effort and "only enabled when thinking is enabled" in said:
+        return Lesson({"reasons_by_default": False})
+    if re.search(r"thinking is not (supported|enabled)|does not support thinking", said):
         return Lesson({"efforts": (), "reasons_by_default": False})
     return None
 
 
 def _effort(request: Request, said: str) -> Lesson | None:
     effort, profile = request.prompt.reasoning_effort, request.profile
-    if effort not in EFFORTS:
+    # An effort that is refused only beside tools is good for other calls.
+    if effort not in EFFORTS or (request.prompt.tools and _has_word(said, "tools")):
         return None
     if effort == "none" and "between_tools" in said and profile.thinking_off == "disabled":
         return Lesson({"thinking_off": "between_tools"})
@@ -150,8 +168,8 @@ def _effort(request: Request, said: str) -> Lesson | None:
     if not (is_about_it or (effort == "none" and re.search(refuses_off, said))):
         return None
     others = [each for each in profile.efforts or EFFORTS if each != effort]
-    if listed := re.search(r"(supported (values|levels)|one of|should be)(.*)", said):
-        others = [each for each in EFFORTS if each != effort and _has_word(listed[3], each)]
+    if listed := re.search(r"((supported|valid) (values|levels)|one of|should be)(.*)", said):
+        others = [each for each in EFFORTS if each != effort and _has_word(listed[4], each)]
     elif effort != "none" and not _has_word(said, effort):
         # The complaint is of the parameter, whatever its value.
         others = []
@@ -166,12 +184,15 @@ def _limit_name(request: Request, said: str) -> Lesson | None:
 
 def _output_limit(request: Request, said: str) -> Lesson | None:
     found = re.search(
-        r"max.?(?:output.?|completion.?)?tokens\b(?:: \d+ >|.*? supports at most"
-        r"|.{0,20} less than or equal to| is \[1,)\W*(\d{3,7})\b"
-        r"|maximum tokens.*? model limit of (\d{3,7})\b",
+        r"max.?(?:output.?|completion.?)?tokens\b(?:: \d+ >|.{0,80}? supports at most"
+        r"|.{0,20} less than or equal to| is \[1,| value of \d+ but.{0,50}? to)\W*(\d{3,7})\b"
+        r"|maximum tokens.{0,80}? model limit of (\d{3,7})\b",
         said,
     )
-    if found and (most := int(found[1] or found[2])) < (request.prompt.max_tokens or 0):
+    if not found:
+        return None
+    most = int(found[1] or found[2]) - said.startswith(" (exclusive)", found.end())
+    if most < (request.prompt.max_tokens or 0):
         return Lesson({"max_output_tokens": most})
     return None
 
@@ -220,12 +241,17 @@ def _sampling(request: Request, said: str) -> Lesson | None:
     if {"temperature", "top_p"} <= set(named) and "both" in said:
         return Lesson({"takes_temperature_with_top_p": False})
     complaint = (
-        r"unsupported param|not support(ed|s? param)|deprecated|not (permitted|allowed|enabled)"
-        r"|unrecognized|unknown (param|name|field)|only (the default|be set|1\b)"
+        r"unsupported param|is unsupported|n[o']t support(ed|s? param| the \w+ field)|deprecated"
+        r"|not (permitted|allowed|enabled)|unrecognized|unknown (param|name|field)"
+        r"|incompatible request argument|only (the default|be set|1\b)"
     )
-    if named and re.search(complaint, said):
-        refused = _adding(profile.refused_parameters, (named[0], prompt.reasoning_effort))
-        return Lesson({"refused_parameters": refused})
+    refused = named[:1] if re.search(complaint, said) else []
+    # Gemini does not say which of them it means.
+    if "penalty is not enabled" in said:
+        refused = [name for name in sent if name.endswith("_penalty")]
+    if refused:
+        pairs = [(name, prompt.reasoning_effort) for name in refused]
+        return Lesson({"refused_parameters": _adding(profile.refused_parameters, *pairs)})
     if "temperature" in named and (prompt.temperature or 0) > 1:
         return Lesson({"max_temperature": 1})
     return None
@@ -235,15 +261,15 @@ def _has_word(text: str, word: str) -> bool:
     return re.search(rf"\b{word}\b", text) is not None
 
 
-def _adding(remembered: frozenset[Any], new: object) -> frozenset[Any]:
-    return (remembered if len(remembered) < _MOST_REMEMBERED else frozenset()) | {new}
+def _adding(remembered: frozenset[Any], *new: object) -> frozenset[Any]:
+    return (remembered if len(remembered) < _MOST_REMEMBERED else frozenset()).union(new)
 
 
 # A complaint about one thing may mention another, as in "temperature is not supported with
 # reasoning_effort", or quote a schema's own words. So the order matters.
 _RULES: list[Callable[[Request, str], Lesson | None]] = [
-    _needs_responses,
     _schema,
+    _needs_responses,
     _missing_reasoning,
     _stale_reasoning,
     _limit_name,

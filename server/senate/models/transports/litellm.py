@@ -9,6 +9,7 @@ import anyio
 import msgspec
 
 from senate import v1 as pb
+from senate.models.adaptation import uses_responses
 from senate.models.extra_parameters import TYPES
 from senate.models.failures import (
     BrokenReplyError,
@@ -25,6 +26,10 @@ from senate.models.wire.chat_request import chat_body
 from senate.models.wire.litellm_ending import Ending, awaited
 from senate.models.wire.litellm_http import NO_TIMEOUT, LiteLlmHttp, network_failure
 from senate.models.wire.messages_request import thinking_parameters
+from senate.models.wire.responses_request import wants_encrypted_reasoning
+
+# Where a provider reports no cost, litellm may put in its own, from another price list.
+_REPORT_COSTS = ("openrouter", "perplexity", "xai")
 
 
 class LiteLlmTransport:
@@ -57,13 +62,14 @@ class LiteLlmTransport:
             awaited.reset(token)
 
     async def _send(self, request: Request, ending: Ending, emit: Emit) -> None:
+        has_cost = self._family in _REPORT_COSTS
         arguments = self._arguments(request)
         if not request.stream:
             arguments["logger_fn"] = ending.hear_log
         with _translated():
             response: Any = await litellm.acompletion(**arguments)
         if not request.stream:
-            _emit(response, ending, emit, is_over=True)
+            _emit(response, ending, emit, is_over=True, has_cost=has_cost)
             return
         try:
             while True:
@@ -73,7 +79,7 @@ class LiteLlmTransport:
                     return
                 # When a stream just ends, litellm adds a "stop" that the provider never sent.
                 is_over = response.received_finish_reason or response.intermittent_finish_reason
-                _emit(event, ending, emit, is_over=bool(is_over))
+                _emit(event, ending, emit, is_over=bool(is_over), has_cost=has_cost)
         finally:
             with anyio.CancelScope(shield=True):
                 await response.aclose()
@@ -108,6 +114,12 @@ class LiteLlmTransport:
             arguments["allowed_openai_params"] = list(
                 body.keys() & {"reasoning_effort", "service_tier"}
             )
+        if self._family in ("openai", "azure") and uses_responses(request.prompt, request.profile):
+            _ask_for_responses(request, arguments)
+            # By itself, litellm takes only some of the calls that need it there. A name with a
+            # slash has chosen its own route.
+            if endpoint.family is None or "/" not in request.model:
+                arguments["model"] = f"{self._family}/responses/{request.model}"
         if is_claude:
             # litellm would choose a budget that does not fit max_tokens, or one for a newer model.
             arguments.pop("reasoning_effort", None)
@@ -117,6 +129,16 @@ class LiteLlmTransport:
                 # It would take a model that is newer than its own list to Bedrock's older API.
                 arguments["model"] = f"bedrock/converse/{request.model}"
         return arguments
+
+
+def _ask_for_responses(request: Request, arguments: Json) -> None:
+    """That API would store the conversation, and make every parameter of a tool required."""
+    extra = arguments.setdefault("extra_body", {})
+    extra["store"] = False
+    if wants_encrypted_reasoning(request):
+        extra["include"] = ["reasoning.encrypted_content"]
+    for tool in arguments.get("tools", ()):
+        tool["function"]["strict"] = False
 
 
 def _mark_for_cache(request: Request, messages: list[Json]) -> None:
@@ -130,7 +152,7 @@ def _mark_for_cache(request: Request, messages: list[Json]) -> None:
         (content[-1] if isinstance(content, list) else messages[-1]).update(cache_marks.MARK)
 
 
-def _emit(response: Any, ending: Ending, emit: Emit, *, is_over: bool) -> None:
+def _emit(response: Any, ending: Ending, emit: Emit, *, is_over: bool, has_cost: bool) -> None:
     chunk = Chunk()
     try:
         fields = response.model_dump(
@@ -139,7 +161,8 @@ def _emit(response: Any, ending: Ending, emit: Emit, *, is_over: bool) -> None:
         read_completions([msgspec.convert(fields, Completion, strict=False)], chunk)
         if chunk.billing:
             tier = getattr(response, "service_tier", None)
-            chunk.billing = Billing(tier if isinstance(tier, str) else None, chunk.billing.cost)
+            cost = chunk.billing.cost if has_cost else None
+            chunk.billing = Billing(tier if isinstance(tier, str) else None, cost)
         for choice in fields["choices"][:1]:
             _keep_signatures(choice.get("delta") or choice.get("message") or {}, chunk)
     except msgspec.ValidationError as error:

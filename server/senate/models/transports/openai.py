@@ -14,7 +14,8 @@ class OpenAiTransport:
     def __init__(self, endpoint: Endpoint) -> None:
         assert endpoint.base_url is not None
         headers = {}
-        if endpoint.key and endpoint.family == "azure":
+        # Azure takes a key in either header, but a token from Entra ID only as a bearer's.
+        if endpoint.key and endpoint.family == "azure" and endpoint.settings.transport != "openai":
             headers["api-key"] = endpoint.key
         elif endpoint.key:
             headers["Authorization"] = f"Bearer {endpoint.key}"

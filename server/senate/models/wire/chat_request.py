@@ -8,12 +8,13 @@ from senate.models.profiles import Profile
 from senate.models.seam import Json, Request
 from senate.models.state import State, recall
 from senate.models.think_tags import CLOSE, OPEN
-from senate.models.wire.parts import arguments_of, data_url, named_schema, pdf_name
+from senate.models.wire.parts import NO_SIGNATURE, arguments_of, data_url, named_schema, pdf_name
 from senate.models.wire.schemas import system_and_schema
 from senate.models.wire.tool_schemas import Dialect, parameters_for
 
 # A tool call's state may not set these: the first are ours, and the last changes the price.
 _RESERVED_IN_CALL = {"id", "type", "function", "index", "cache_control"}
+_UNSIGNED = {"extra_content": {"google": {"thought_signature": NO_SIGNATURE}}}
 
 
 def chat_body(request: Request, dialect: Dialect = "openai") -> Json:
@@ -80,6 +81,8 @@ def _assistant(message: pb.Message, state: State, profile: Profile) -> Json:
     calls = []
     for position, call in enumerate(message.tool_calls):
         extras = state.calls[position] if position < len(state.calls) else {}
+        if position == 0 and not extras and profile.demands_signatures:
+            extras = _UNSIGNED
         function = {"name": call.name, "arguments": arguments_of(call)}
         calls.append(
             {"id": call.id, "type": "function", "function": function}

@@ -9,7 +9,7 @@ from senate import v1 as pb
 from senate.models.adaptation import is_reasoning, sampling_parameters, thinking_budget
 from senate.models.seam import Json, Request
 from senate.models.state import recall
-from senate.models.wire.parts import NOTHING_SAID, arguments_of, encoded
+from senate.models.wire.parts import NO_SIGNATURE, NOTHING_SAID, arguments_of, encoded
 from senate.models.wire.schemas import system_and_schema
 from senate.models.wire.tool_schemas import parameters_for
 
@@ -19,8 +19,7 @@ _PARAMETERS = {
     "frequency_penalty": "frequencyPenalty",
     "presence_penalty": "presencePenalty",
 }
-# Google documents this stand-in for a call that another model, or the caller, wrote.
-_NO_SIGNATURE = base64.b64encode(b"skip_thought_signature_validator").decode()
+_NO_SIGNATURE = base64.b64encode(NO_SIGNATURE.encode()).decode()
 # A function's name must begin with a letter or an underscore, and ours need not.
 _BAD_START = re.compile(r"_*[0-9-]")
 

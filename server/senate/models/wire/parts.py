@@ -10,6 +10,8 @@ from senate.models.wire.schemas import Enforced
 
 # Anthropic and Gemini refuse a message with nothing in it.
 NOTHING_SAID = "(empty)"
+# Google documents this stand-in for the signature of a call that Gemini did not write.
+NO_SIGNATURE = "skip_thought_signature_validator"
 
 
 def encoded(attachment: pb.Attachment) -> str:

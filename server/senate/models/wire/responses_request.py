@@ -25,8 +25,8 @@ def responses_body(request: Request) -> Json:
         body["text"] = {"format": {"type": "json_schema"} | named_schema(schema)}
     if prompt.tools:
         body["tools"] = [_tool(tool) for tool in prompt.tools]
-        if profile.efforts != () and "encrypted_reasoning" not in profile.lacks:
-            body["include"] = ["reasoning.encrypted_content"]
+    if wants_encrypted_reasoning(request):
+        body["include"] = ["reasoning.encrypted_content"]
     if prompt.max_tokens is not None:
         body["max_output_tokens"] = prompt.max_tokens
     if reasoning := _reasoning(request):
@@ -36,6 +36,13 @@ def responses_body(request: Request) -> Json:
     if request.stream:
         body["stream"] = True
     return body
+
+
+def wants_encrypted_reasoning(request: Request) -> bool:
+    """Only a turn that calls tools is sent back with its reasoning."""
+    profile = request.profile
+    can_seal = profile.efforts != () and "encrypted_reasoning" not in profile.lacks
+    return can_seal and bool(request.prompt.tools)
 
 
 def _reasoning(request: Request) -> Json:
