@@ -204,6 +204,7 @@ WORDS = st.text('ab" ', min_size=1, max_size=5).map(str.strip).filter(bool)
 
 @given(st.lists(WORDS, min_size=1, max_size=5))
 def test_a_tsv_that_quotes_nothing_keeps_its_rows_or_is_refused(texts):
+    texts = ["first", *texts]  # A cell of two quotes is empty, and a file needs some input.
     content = "id\ttext\n" + "".join(f"{at}\t{text}\n" for at, text in enumerate(texts))
     assert read(content, "in.tsv", quotes=False).inputs() == texts
     try:
