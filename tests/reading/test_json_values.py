@@ -110,3 +110,7 @@ def test_a_cut_off_object_gives_nothing(value, cut):
 
 def test_the_format_that_a_refusal_shows_is_no_answer():
     assert json_in('I cannot do that. The format is {"a": 1}.') is None
+
+
+def test_a_longer_fence_inside_a_string_closes_nothing():
+    assert json_in('Here it is:\n```json\n{"````": null}') == '{"````": null}'

@@ -17,7 +17,7 @@ _ALL_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 _START = re.compile(
     r"(?=[`{\[])(?:```(?P<language>[\w+#-]*+)[ \t\r]*+\n(?P<block>(?:[^`]++|`(?!``)"
     # A fence inside a JSON string has a quote after it on its line, and closes nothing.
-    r"|```(?=[^\n\"`]{0,999}\"|[^\n`]{0,999}```))*+)(?:```|\Z)"
+    r"|`{3,}+(?=[^\n\"`]{0,999}\"|[^\n`]{0,999}```))*+)(?:```|\Z)"
     r"|(?<![\w\\\]])(?:"
     # What could as well be prose: a citation, an interval, or empty brackets.
     r"(?P<slight>\{\s*+\}|\[[-+.,\deE\s]*+\])"
