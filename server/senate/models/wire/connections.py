@@ -53,9 +53,9 @@ class Pool:
         transfer = self._transfers[handle] = Transfer(handle, receiver, self._sockets, self._limit)
         try:
             self._multi.add_handle(handle)
-            # libcurl picks the connection now, while the limit is still right.
+            # libcurl's timer starts all the requests of this turn of the loop in one run. A
+            # connection that one of them opens is not ready by then, so the limit still holds.
             self._multi.setopt(pycurl.M_MAX_CONCURRENT_STREAMS, self._limit.now)
-            self._sockets.run()
             await transfer.ended
         finally:
             if self._transfers.get(handle) is transfer:
