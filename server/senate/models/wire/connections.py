@@ -110,6 +110,8 @@ def _options(proxy: str | None) -> dict[int, Any]:
         pycurl.CONNECTTIMEOUT: _CONNECT_SECONDS,
         pycurl.NOSIGNAL: True,
         pycurl.PROTOCOLS: pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS,
+        # The least that libcurl takes. It would hold 64 KiB for each call in flight.
+        pycurl.UPLOAD_BUFFERSIZE: 16 << 10,
         pycurl.USERAGENT: "senate",
     }
     if proxy is not None:
