@@ -1,6 +1,5 @@
 """The config's MCP servers. Each is connected at first use, and again after it is lost."""
 
-import importlib
 import logging
 import re
 import time
@@ -17,6 +16,7 @@ from anyio.abc import TaskGroup
 from senate import v1 as pb
 from senate.config import McpServer
 from senate.errors import ConfigError, NodeError, quote, shorten, suggest
+from senate.lazy import imported, with_imports
 from senate.tools.mcp_messages import Listing, McpError, McpTimeoutError, SessionGoneError
 from senate.tools.tool import Call, Outcome, Tool, ToolError
 
@@ -139,7 +139,7 @@ class _Link:
             except McpError:
                 pass  # The session may have broken long ago, and listing twice does no harm.
         # The SDK takes a second to import, which most servers never need to spend.
-        await anyio.to_thread.run_sync(importlib.import_module, "senate.tools.mcp_session")
+        await with_imports(lambda: imported("senate.tools.mcp_session"))
         from senate.tools.mcp_session import Session
 
         session = Session(self._name, self._server)

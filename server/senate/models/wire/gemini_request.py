@@ -9,7 +9,13 @@ from senate import v1 as pb
 from senate.models.adaptation import is_reasoning, sampling_parameters, thinking_budget
 from senate.models.seam import Json, Request
 from senate.models.state import recall
-from senate.models.wire.parts import NO_SIGNATURE, NOTHING_SAID, arguments_of, encoded
+from senate.models.wire.parts import (
+    NO_SIGNATURE,
+    NOTHING_SAID,
+    arguments_of,
+    encoded,
+    pop_stop_sequences,
+)
 from senate.models.wire.schemas import system_and_schema
 from senate.models.wire.tool_schemas import parameters_for
 
@@ -55,8 +61,8 @@ def tool_name(function: str) -> str:
 def _generation_config(request: Request) -> Json:
     prompt = request.prompt
     config = {_PARAMETERS.get(k, k): v for k, v in sampling_parameters(prompt).items()}
-    if stop := config.pop("stop", None):
-        config["stopSequences"] = [stop] if isinstance(stop, str) else stop
+    if stop := pop_stop_sequences(config):
+        config["stopSequences"] = stop
     if prompt.max_tokens is not None:
         config["maxOutputTokens"] = prompt.max_tokens
     if thinking := _thinking(request):

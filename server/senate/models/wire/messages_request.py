@@ -9,7 +9,7 @@ from senate.models.adaptation import is_pdf, sampling_parameters, thinking_budge
 from senate.models.seam import Json, Request
 from senate.models.state import recall
 from senate.models.wire import cache_marks
-from senate.models.wire.parts import NOTHING_SAID, arguments_of, encoded
+from senate.models.wire.parts import NOTHING_SAID, arguments_of, encoded, pop_stop_sequences
 from senate.models.wire.schemas import system_and_schema
 from senate.models.wire.tool_schemas import parameters_for
 
@@ -21,8 +21,8 @@ def messages_body(request: Request, *, cache_system: bool) -> Json:
     system, schema = system_and_schema(request)
     body = sampling_parameters(prompt) | thinking_parameters(request)
     body.update(model=request.model, max_tokens=prompt.max_tokens, messages=_messages(request))
-    if stop := body.pop("stop", None):
-        body["stop_sequences"] = [stop] if isinstance(stop, str) else stop
+    if stop := pop_stop_sequences(body):
+        body["stop_sequences"] = stop
     if schema:
         format_ = {"type": "json_schema", "schema": schema.schema}
         body.setdefault("output_config", {})["format"] = format_

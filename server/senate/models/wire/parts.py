@@ -40,3 +40,9 @@ def pdf_name(attachment: pb.Attachment) -> str:
     """OpenAI tells a file's type by the end of its name."""
     name = attachment.name
     return name if name.lower().endswith(".pdf") else f"{name}.pdf"
+
+
+def pop_stop_sequences(parameters: Json) -> list[str]:
+    """Takes out `stop`, which may be one text where Anthropic and Gemini want a list."""
+    stop = parameters.pop("stop", [])
+    return [stop] if isinstance(stop, str) else list(stop)
